@@ -1,0 +1,37 @@
+"""The cache of pixels and features: keyed by content, private to its owner and safe to delete."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+
+from skinfold.files import Arrays, read_arrays, write_arrays
+
+LAYOUT = "v1"  # changes whenever the same key would come to mean other content
+
+
+class Cache:
+    """Arrays filed by kind and key. Entries are written atomically, so studies can share it."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        root = folder or os.environ.get("SKINFOLD_CACHE") or platformdirs.user_cache_path("skinfold")
+        self.folder = Path(root).expanduser() / LAYOUT
+
+    def has(self, kind: str, key: str) -> bool:
+        return self._path(kind, key).exists()
+
+    def get(self, kind: str, key: str) -> Arrays | None:
+        """The entry, or None if it is missing or damaged."""
+        return read_arrays(self._path(kind, key))
+
+    def put(self, kind: str, key: str, arrays: Mapping[str, np.ndarray]) -> None:
+        path = self._path(kind, key)
+        if not path.parent.is_dir():
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            path.parent.mkdir(parents=True, exist_ok=True)
+        write_arrays(path, arrays)
+
+    def _path(self, kind: str, key: str) -> Path:
+        return self.folder.joinpath(kind, key[:2], key)

@@ -1,0 +1,1 @@
+"""Folders, tables and known layouts, read into one manifest."""

@@ -1,0 +1,104 @@
+"""A table that lists images, given by the user or found beside the images."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from skinfold.datasets.columns import find_ids, find_labels, squeezed
+from skinfold.datasets.folders import read_folders, split_named, split_of
+from skinfold.datasets.matching import FileIndex, find_image_column
+from skinfold.datasets.source import Entry, ReadOptions, Source
+from skinfold.datasets.table import read_table
+from skinfold.datasets.walk import Contents
+from skinfold.errors import InputError, quoted
+
+_SPLIT_COLUMNS = {"split", "set", "subset", "partition"}
+
+
+def read_listing(path: Path, contents: Contents, options: ReadOptions) -> Source:
+    """The images that one table lists."""
+    table = read_table(path, options.sheet, options.encoding)
+    index = FileIndex(contents.images, contents.root)
+    column = find_image_column(table, index, options)
+    if column is None:
+        raise InputError(
+            f"No column of {path.name} names an image file under {contents.root}. "
+            "Give the folder of the images with --images DIR."
+        )
+    return _read_rows(path.name, table, column, index, contents, options)
+
+
+def read_tables_in(contents: Contents, options: ReadOptions) -> Source | None:
+    """The folder as its own tables describe it, or None if no table in it names its images."""
+    index = FileIndex(contents.images, contents.root)
+    tables: dict[str, pd.DataFrame] = {}
+    for path in contents.tables:
+        if path.name.startswith("hmnist_") or not path.stat().st_size:  # HAM10000's tables of pixel values
+            continue
+        table = read_table(path, options.sheet, options.encoding)
+        if _names_images(table, index):
+            tables[str(path.relative_to(contents.root))] = table
+    if len(tables) > 1:
+        raise InputError(
+            f"Several tables in {contents.root} name its images: {quoted(tables)}. "
+            "Give the one to use instead of the folder, with the labels and the patient ids in it."
+        )
+    for name, table in tables.items():
+        if column := find_image_column(table, index, options):
+            return _read_rows(name, table, column, index, contents, options)
+    return None
+
+
+def _names_images(table: pd.DataFrame, index: FileIndex) -> bool:
+    """Whether some column names files, and is not a few small numbers that happen to be names too."""
+    for column in table:
+        hits = [text for text in table[column].unique() if index.candidates(text)]
+        if len(hits) > len(table) / 2 or not all(text.isdigit() for text in hits):
+            return True
+    return False
+
+
+def _read_rows(
+    name: str, table: pd.DataFrame, column: str, index: FileIndex, contents: Contents, options: ReadOptions
+) -> Source:
+    others = table.drop(columns=column)
+    labels, label_columns = find_labels(others, options) or (None, [])
+    ids, id_columns = find_ids(others.drop(columns=label_columns), options)
+    source = Source(f"{name}, labels in {quoted(label_columns)}", quoted(id_columns))
+    foldered: dict[Path, Entry] = {}
+    if labels is None:
+        folders = read_folders(contents, options)
+        foldered = {entry.path: entry for entry in folders.entries}
+        if len({entry.label for entry in folders.entries} - {""}) < 2:
+            foldered = {path: replace(entry, label="") for path, entry in foldered.items()}
+            source.layout = f"{name}, where none of {quoted(others.columns)} is clearly the label"
+        else:
+            source.layout = f"{name}, labels from the class folders"
+        source.grouping = " and ".join(filter(None, [source.grouping, folders.grouping]))
+
+    split_column = next((each for each in others if squeezed(each) in _SPLIT_COLUMNS), None)
+    own = others.drop(columns=[each for each in label_columns if squeezed(each) == "label"])
+    entries: dict[Path, Entry] = {}
+    contradicted = set()
+    cells = own.to_numpy().tolist()
+    for number, text, row_ids, values in zip(table.index, table[column], ids, cells, strict=True):
+        row = dict(zip(own.columns, values, strict=True))
+        files = index.files(text, number)
+        if not files:
+            source.rejected.append((text or f"{name}, row {number}", "listed in the table, but there is no such file"))
+        for path in files:
+            base = foldered.get(path, Entry(path))
+            label = base.label if labels is None else labels[number]
+            if path in entries:
+                entries[path].ids += row_ids
+                if label != entries[path].label:
+                    contradicted.add(path)
+                continue
+            split = split_named(row[split_column]) if split_column else split_of(path, contents.root)
+            entries[path] = Entry(path, label, base.ids + row_ids, split=split, columns=row)
+
+    source.entries = [entry for path, entry in entries.items() if path not in contradicted]
+    source.rejected += [(str(path), "listed twice, with different labels") for path in sorted(contradicted)]
+    source.rejected += [(str(path), "no row in the table") for path in contents.images if path not in entries]
+    return source

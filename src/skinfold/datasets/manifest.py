@@ -1,0 +1,150 @@
+"""Pooling folders and tables into one manifest: a row for each readable image, a reason for the rest."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from skinfold.datasets import msld
+from skinfold.datasets.folders import read_folders
+from skinfold.datasets.labels import merge_spellings, relabel
+from skinfold.datasets.listing import read_listing, read_tables_in
+from skinfold.datasets.source import Entry, ReadOptions, Source
+from skinfold.datasets.walk import walk
+from skinfold.errors import InputError, quoted
+from skinfold.images.decode import SUFFIXES
+
+
+@dataclass
+class Manifest:
+    """`images` has the columns path, source, label, given_label, ids, augmented, split, any_but and columns.
+
+    `any_but` is set where a label says only what an image is not, as MSLD's "Others" does.
+    """
+
+    images: pd.DataFrame
+    sources: dict[str, Source]
+    rejected: list[tuple[str, str]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def reject(self, reasons: pd.Series) -> None:
+        """Move the rows that `reasons` is indexed by out of `images`."""
+        self.rejected += zip(self.images["path"][reasons.index], reasons, strict=True)
+        self.images = self.images.drop(index=reasons.index).reset_index(drop=True)
+
+
+def read_manifest(
+    data: Sequence[str | Path],
+    options: ReadOptions,
+    label_map: Mapping[str, str],
+    positive: str | None,
+    need_labels: bool = True,
+) -> Manifest:
+    """Read names and labels only; no image is opened."""
+    if not data:
+        raise InputError("Give at least one folder or table.")
+    paths = list(dict.fromkeys(Path(os.path.abspath(Path(each).expanduser())) for each in data))
+    sources = dict(zip(_source_names(paths), (_read_source(p, options, need_labels) for p in paths), strict=True))
+    entries = _entries_once(sources)
+    shared = _ids_are_shared(entries, options)
+
+    spelled, notes = merge_spellings(entry.label for _, entry in entries if entry.label)
+    renamed = relabel(set(spelled.values()), label_map, positive)
+    in_study = {label: renamed[name] for label, name in spelled.items()}
+    rows = [
+        {
+            "path": str(entry.path),
+            "source": name,
+            "label": in_study.get(entry.label, ""),
+            "given_label": spelled.get(entry.label, ""),
+            "ids": [f"{'' if shared or i.universal else name}\n{i.kind}\n{i.value}" for i in entry.ids],
+            "augmented": entry.augmented,
+            "split": entry.split,
+            "any_but": in_study.get(msld.MPOX, msld.MPOX) if _is_msld_other(entry, sources[name]) else "",
+            "columns": entry.columns,
+        }
+        for name, entry in entries
+    ]
+    images = pd.DataFrame(rows)
+    taken = set(images["path"])
+    rejected = dict(row for source in sources.values() for row in source.rejected if row[0] not in taken)
+    manifest = Manifest(images, sources, list(rejected.items()), notes)
+    unlabelled = images["given_label"][images["label"].eq("") & (need_labels | images["given_label"].ne(""))]
+    manifest.reject(unlabelled.map(lambda given: "left out by the label map" if given else "no label"))
+    if manifest.images.empty:
+        raise InputError("The label map leaves out every image. Keep at least two classes.")
+    return manifest
+
+
+def _is_msld_other(entry: Entry, source: Source) -> bool:
+    return source.layout == msld.LAYOUT and entry.label == msld.OTHERS
+
+
+def _read_source(path: Path, options: ReadOptions, need_labels: bool) -> Source:
+    if not path.exists():
+        raise InputError(f"There is no folder or table at {path}.")
+    if path.is_file() and path.suffix.lower() in SUFFIXES | {".zip", ".gz", ".tar", ".7z", ".rar"}:
+        raise InputError(f"{path.name} is not a folder or a table. Give the folder that holds the images, unpacked.")
+    root = path if path.is_dir() else Path(os.path.abspath(Path(options.images or path.parent).expanduser()))
+    if not root.is_dir():
+        raise InputError(f"--images: there is no folder at {root}.")
+    contents = walk(root)
+    if not path.is_dir():
+        source = read_listing(path, contents, options)
+    elif not contents.images:
+        raise InputError(f"There are no images under {path}. If a table lists them, give the table, with --images DIR.")
+    elif msld.is_msld(contents):
+        source = msld.read_msld(contents)
+    else:
+        source = read_tables_in(contents, options) or read_folders(contents, options)
+    msld.apply_msld_names(source)
+    source.rejected += [(str(mask), "a mask, not a photograph") for mask in contents.masks]
+    if not source.entries:
+        reasons = Counter(reason for _, reason in source.rejected)
+        raise InputError(f"{path} gives no usable image: {quoted(reasons)}. Check --images and --image-column.")
+    if need_labels and not any(entry.label for entry in source.entries):
+        raise InputError(
+            f"{path} has no labels: it was read as {source.layout}. "
+            "Put the images in a folder for each class, or give a table and its --label-column NAME."
+        )
+    return source
+
+
+def _source_names(paths: list[Path]) -> list[str]:
+    """The shortest endings of the paths that tell them apart."""
+    for depth in range(1, max(len(path.parts) for path in paths)):
+        names = ["/".join(path.parts[-depth:]) for path in paths]
+        if len(set(names)) == len(names):
+            return names
+    return [str(path) for path in paths]
+
+
+def _entries_once(sources: dict[str, Source]) -> list[tuple[str, Entry]]:
+    seen: dict[Path, tuple[str, Entry]] = {}
+    for name, source in sources.items():
+        for entry in source.entries:
+            first_name, first = seen.setdefault(entry.path, (name, entry))
+            if first is not entry:
+                raise InputError(f'"{first_name}" and "{name}" both hold {entry.path}. Give each image once.')
+    return list(seen.values())
+
+
+def _ids_are_shared(entries: list[tuple[str, Entry]], options: ReadOptions) -> bool:
+    if options.ids not in (None, "shared", "separate"):
+        raise InputError(f'--ids is "shared" or "separate", not "{options.ids}".')
+    if options.ids is None:
+        users = defaultdict(set)
+        for name, entry in entries:
+            for each in entry.ids:
+                if not each.universal:
+                    users[each].add(name)
+        if clashes := sorted(each for each, names in users.items() if len(names) > 1):
+            raise InputError(
+                f"{quoted(sorted(users[clashes[0]]))} use the same {clashes[0].kind} ids "
+                f"({quoted((each.value for each in clashes), 3)}). Use --ids shared if an id means the same "
+                "in every source, or --ids separate if each source numbers its own."
+            )
+    return options.ids == "shared"

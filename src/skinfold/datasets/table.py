@@ -1,0 +1,116 @@
+"""The one table reader: a CSV or a spreadsheet, as people save them, to a frame of text."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections import Counter
+from itertools import islice
+from pathlib import Path
+
+import pandas as pd
+from python_calamine import CalamineError, CalamineWorkbook
+
+from skinfold.errors import InputError, nearest, quoted
+
+WORKBOOK_SUFFIXES = frozenset({".xlsx", ".xlsm", ".xls", ".ods"})
+TABLE_SUFFIXES = WORKBOOK_SUFFIXES | {".csv", ".tsv"}
+MAX_TABLE_BYTES = 2**29
+
+_HEAD = 200  # rows that decide the delimiter and the header
+_INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff\x1a]")
+
+Rows = list[list[str]]
+
+
+def read_table(path: Path, sheet: str | None = None, encoding: str = "utf-8") -> pd.DataFrame:
+    """Every cell as trimmed text, blanks as "". The index is the row number that the user sees."""
+    try:
+        if path.stat().st_size > MAX_TABLE_BYTES:
+            raise InputError(f"{path.name} is over the limit of 512 MiB for a table.")
+        is_workbook = path.suffix.lower() in WORKBOOK_SUFFIXES
+        rows = _sheet_rows(path, sheet) if is_workbook else _text_rows(path, encoding)
+    except OSError as error:
+        raise InputError(f"Cannot open {path}: {error.strerror or error}.") from None
+    except (csv.Error, CalamineError) as error:
+        raise InputError(f"Cannot read {path.name} as a table: {error}. Save it again as CSV or xlsx.") from None
+    numbered = {number: [tidy(cell) for cell in row] for number, row in enumerate(rows, 1)}
+    return _frame(path, {number: row for number, row in numbered.items() if any(row)}, is_workbook)
+
+
+def tidy(text: str) -> str:
+    """Text without the differences that nobody can see."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).replace("\xa0", " ")
+    return text.strip()
+
+
+def _text_rows(path: Path, encoding: str) -> Rows:
+    try:
+        text = path.read_bytes().decode(encoding).removeprefix("\ufeff")
+    except LookupError:
+        raise InputError(f'"{encoding}" is not a text encoding. Try --encoding cp1252.') from None
+    except UnicodeError:
+        raise InputError(
+            f'{path.name} is not {encoding.upper()} text. Save it as "CSV UTF-8", or name its encoding, '
+            "as in --encoding cp1252 or --encoding utf-16."
+        ) from None
+
+    def reader(delimiter: str, strict: bool) -> "csv.Reader":  # type: ignore[name-defined]
+        return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+    def regularity(delimiter: str) -> int:
+        widths = Counter(len(row) for row in islice(reader(delimiter, False), _HEAD) if len(row) > 1)
+        return max(widths.values(), default=0)
+
+    # Commas come last, to lose a tie: a file with semicolons often has a decimal comma in every row.
+    delimiter = max("\t;|,", key=regularity)
+    rows = list(reader(delimiter, False))
+    for number, row in enumerate(rows, 1):
+        if row and "\n" in row[-1] and delimiter in row[-1] and text.count('"') % 2:
+            raise InputError(f"{path.name}, row {number}: a quotation mark is never closed. Remove or close it.")
+    return rows
+
+
+def _sheet_rows(path: Path, name: str | None) -> Rows:
+    with CalamineWorkbook.from_path(path, load_merged_cells=path.suffix.lower() != ".ods") as book:
+        if name is not None and name not in book.sheet_names:
+            raise InputError(f'{path.name} has no sheet "{name}". {nearest(name, book.sheet_names)}')
+        sheets = [book.get_sheet_by_name(each) for each in ([name] if name else book.sheet_names)]
+    filled = [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1] or sheets[:1]
+    if len(filled) > 1:
+        names = quoted(sheet.name for sheet in filled)
+        raise InputError(f"{path.name} has tables on several sheets: {names}. Choose one with --sheet NAME.")
+    rows = [
+        [str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell) for cell in row]
+        for row in filled[0].to_python(skip_empty_area=False)
+    ]
+    for (top, left), (bottom, _) in filled[0].merged_cell_ranges or []:
+        for row in rows[top + 1 : bottom + 1]:
+            if left < len(row):
+                row[left] = rows[top][left]
+    return rows
+
+
+def _frame(path: Path, rows: dict[int, list[str]], is_workbook: bool) -> pd.DataFrame:
+    filled = {number: sum(map(bool, row)) for number, row in islice(rows.items(), _HEAD)}
+    if not filled:
+        raise InputError(f"{path.name} is empty.")
+    # A title or a note above the header fills fewer cells than the rows of data do.
+    usual = Counter(filled.values()).most_common(1)[0][0]
+    enough = max(usual - 1, min(2, max(filled.values())))  # an index column may have no name
+    start = next(n for n, count in filled.items() if count >= enough and not rows[n][0].startswith("# "))
+    header = rows[start]
+    body = {number: row for number, row in rows.items() if number > start and row != header}
+    for number, row in body.items():
+        if not is_workbook and any(row[len(header) :]):
+            raise InputError(
+                f"{path.name}, row {number}: {len(row)} cells under {len(header)} headings. "
+                "Put quotation marks around any cell that holds the delimiter."
+            )
+    padded = [(row + [""] * len(header))[: len(header)] for row in body.values()]
+    names = [name or f"column {position}" for position, name in enumerate(header, 1)]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"{path.name} has more than one column named {quoted(repeated)}. Rename one.")
+    frame = pd.DataFrame(padded, index=list(body), columns=names, dtype=str)
+    return frame[[name for name, given in zip(names, header, strict=True) if given or frame[name].ne("").any()]]

@@ -1,0 +1,90 @@
+"""Writing files so that a half-written or damaged one is never trusted."""
+
+import hashlib
+import json
+import re
+import uuid
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import safetensors.numpy
+
+Arrays = dict[str, np.ndarray]
+
+MARKER = ".skinfold.json"  # marks a folder as skinfold's output, and says which study it holds
+PARTIAL = ".partial"
+
+_FORMULA = re.compile(r"(?![-+]?[\d.,]*$)'*[=+\-@\t\r]")
+
+
+def write_atomic(path: Path, content: bytes | str) -> None:
+    """Write beside the target, then rename, so that the target is always whole."""
+    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
+    try:
+        partial.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+        partial.replace(path)
+    except BaseException:
+        partial.unlink(missing_ok=True)
+        raise
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_atomic(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    """Save arrays as a safetensors file that carries its own checksum."""
+    whole = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    write_atomic(path, safetensors.numpy.save({**whole, "crc32": np.array([_checksum(whole)])}))
+
+
+def read_arrays(path: Path) -> Arrays | None:
+    """The arrays saved by `write_arrays`, or None if the file is missing or damaged."""
+    try:
+        arrays = safetensors.numpy.load(path.read_bytes())
+        return arrays if arrays.pop("crc32")[0] == _checksum(arrays) else None
+    except (FileNotFoundError, KeyError, safetensors.SafetensorError):
+        return None
+
+
+def _checksum(arrays: Arrays) -> int:
+    crc = 0
+    for name, array in sorted(arrays.items()):
+        crc = zlib.crc32(array.reshape(-1).data, zlib.crc32(f"{name}{array.dtype.str}{array.shape}".encode(), crc))
+    return crc
+
+
+def write_csv(path: Path, table: pd.DataFrame) -> None:
+    """Save a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    safe = _map_text(table, lambda text: f"'{text}" if _FORMULA.match(text) else text)
+    write_atomic(path, safe.to_csv(index=False, lineterminator="\n"))
+
+
+def read_csv(path: Path, numeric: str) -> pd.DataFrame:
+    """Read what `write_csv` saved. Columns are text unless their name matches the pattern `numeric`."""
+    table = _map_text(pd.read_csv(path, dtype=str, keep_default_na=False), unescaped)
+    numbers = [column for column in table if re.fullmatch(numeric, column)]
+    return table.assign(**{column: pd.to_numeric(table[column].replace("", None)) for column in numbers})
+
+
+def unescaped(text: str) -> str:
+    """A cell's text without the apostrophe that `write_csv` may have added."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text[1:]) else text
+
+
+def _map_text(table: pd.DataFrame, change: Any) -> pd.DataFrame:
+    text = table.select_dtypes(exclude=["number", "bool"])
+    return table.assign(**{name: text[name].map(change, na_action="ignore") for name in text}).rename(columns=change)
+
+
+def digest(*parts: Any) -> str:
+    """A short, stable hash of arrays and JSON-like values."""
+    sha = hashlib.sha256()
+    for part in parts:
+        data = part.tobytes() if isinstance(part, np.ndarray) else json.dumps(part, sort_keys=True).encode()
+        sha.update(len(data).to_bytes(8, "little") + data)
+    return sha.hexdigest()[:32]
