@@ -27,9 +27,7 @@ def split_of(path: Path, root: Path) -> str:
 def read_folders(contents: Contents, options: ReadOptions) -> Source:
     """Images outside any class folder get no label."""
     depth = len(contents.root.parts)
-    below = {
-        path: [tidy(part) for part in path.parts[depth:-1] if not split_named(part)] for path in contents.images
-    }
+    below = {path: [tidy(part) for part in path.parts[depth:-1] if not split_named(part)] for path in contents.images}
     while _is_wrapped(list(below.values())):
         below = {path: parts[1:] for path, parts in below.items()}
 

@@ -70,9 +70,7 @@ def find_image_column(table: pd.DataFrame, index: FileIndex, options: ReadOption
     """The column whose values name the most files, or None if none names any."""
     if options.image_column:
         return named(table, options.image_column, "--image-column")
-    hits = {
-        column: sum(bool(index.candidates(text)) for text in table[column].unique()[:_SAMPLE]) for column in table
-    }
+    hits = {column: sum(bool(index.candidates(text)) for text in table[column].unique()[:_SAMPLE]) for column in table}
     most = max(hits.values(), default=0)
     if not most:
         return None
