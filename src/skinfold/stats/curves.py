@@ -1,0 +1,27 @@
+"""The points of ROC, precision-recall and reliability curves, and the confusion matrix."""
+
+import numpy as np
+
+from skinfold.stats.metrics import ECE_BINS, confidence_and_outcome, ece_bin
+
+
+def threshold_curve(positive: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """False-positive rate, recall and precision at each distinct score, from the highest down."""
+    _, level = np.unique(-score, return_inverse=True)
+    true, called = np.bincount(level, positive).cumsum(), np.bincount(level).cumsum()
+    false = called - true
+    return false / false[-1], true / true[-1], true / called
+
+
+def reliability_curve(labels: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Mean confidence, observed frequency and row count of each bin of the ECE that has rows."""
+    confidence, outcome = confidence_and_outcome(labels, probabilities)
+    bins = ece_bin(confidence)
+    counts, stated, observed = (np.bincount(bins, each, ECE_BINS) for each in (None, confidence, outcome))
+    used = counts > 0
+    return stated[used] / counts[used], observed[used] / counts[used], counts[used]
+
+
+def confusion(labels: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
+    """Counts with a row for each true class and a column for each predicted one."""
+    return np.bincount(labels * classes + predicted, minlength=classes**2).reshape(classes, classes)

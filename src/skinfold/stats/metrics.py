@@ -1,0 +1,107 @@
+"""Classification metrics under many weightings of the groups at once.
+
+One row of weights gives the plain value, a row of zeros and ones gives a fold's, and rows of counts give
+bootstrap resamples, so each metric is written once. An undefined value is NaN.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+ECE_BINS = 15
+PER_CLASS = ("precision", "recall", "specificity", "f1", "auc", "average_precision")
+METRICS = ("accuracy", "balanced_accuracy", *PER_CLASS, "ece", "brier", "log_loss")
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """Rows of class numbers, probabilities and group numbers. Of two classes, 1 is the positive one."""
+
+    labels: np.ndarray
+    predicted: np.ndarray
+    probabilities: np.ndarray
+    groups: np.ndarray
+
+    @property
+    def classes(self) -> int:
+        return self.probabilities.shape[1]
+
+
+def measure(rows: Predictions, weights: np.ndarray) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """For `weights` of groups x weightings: each metric by weighting, and each by class and weighting."""
+    classes, labels, probabilities = rows.classes, rows.labels, rows.probabilities
+
+    def totals(cell: np.ndarray, cells: int, value: np.ndarray | None = None) -> np.ndarray:
+        return _totals(cell, cells, rows.groups, weights, value)
+
+    support, called = totals(labels, classes), totals(rows.predicted, classes)
+    hits = totals(labels, classes, labels == rows.predicted)
+    count = support.sum(axis=0)
+    ranking = np.array([_ranking(labels == c, probabilities[:, c], rows.groups, weights) for c in range(classes)])
+    by_class = {
+        "precision": _ratio(hits, called),
+        "recall": _ratio(hits, support),
+        "specificity": _ratio(count - support - called + hits, count - support),
+        "f1": _ratio(2 * hits, support + called),
+        "auc": ranking[:, 0],
+        "average_precision": ranking[:, 1],
+    }
+
+    def macro(values: np.ndarray) -> np.ndarray:
+        counts = (support > 0) & ~np.isnan(values)
+        return _ratio(np.where(counts, values, 0).sum(axis=0), counts.sum(axis=0))
+
+    def mean(value: np.ndarray) -> np.ndarray:
+        return _ratio(totals(np.zeros_like(labels), 1, value)[0], count)
+
+    confidence, outcome = confidence_and_outcome(labels, probabilities)
+    squared = ((probabilities - np.eye(classes)[labels]) ** 2).sum(axis=1)
+    overall = {
+        "accuracy": _ratio(hits.sum(axis=0), count),
+        "balanced_accuracy": macro(by_class["recall"]),
+        **{name: values[1] if classes == 2 else macro(values) for name, values in by_class.items()},
+        "ece": _ratio(np.abs(totals(ece_bin(confidence), ECE_BINS, outcome - confidence)).sum(axis=0), count),
+        "brier": mean(squared / 2 if classes == 2 else squared),
+        "log_loss": mean(-np.log(probabilities[np.arange(len(labels)), labels].clip(np.finfo(float).eps))),
+    }
+    return overall, by_class
+
+
+def confidence_and_outcome(labels: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What calibration is judged on: the positive class of two, else the most likely class."""
+    if probabilities.shape[1] == 2:
+        return probabilities[:, 1], (labels == 1).astype(float)
+    return probabilities.max(axis=1), (probabilities.argmax(axis=1) == labels).astype(float)
+
+
+def ece_bin(confidence: np.ndarray) -> np.ndarray:
+    return np.searchsorted(np.linspace(0, 1, ECE_BINS + 1)[1:-1], confidence)
+
+
+def _ranking(
+    positive: np.ndarray, score: np.ndarray, groups: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """ROC AUC and average precision. Negatives are summed between the positives' scores, not one by one."""
+    levels, level_of = np.unique(-score[positive], return_inverse=True)
+    size, others = len(levels), -score[~positive]
+    slot = np.searchsorted(levels, others, "left") + np.searchsorted(levels, others, "right")  # odd is a tie
+    true = _totals(level_of, size, groups[positive], weights)
+    false = _totals(slot, 2 * size + 1, groups[~positive], weights)
+    false_so_far, true_so_far = false.cumsum(axis=0), true.cumsum(axis=0)
+    positives, negatives = true.sum(axis=0), false_so_far[-1]
+    outranked = (true * (false_so_far[1::2] - false[1::2] / 2)).sum(axis=0)
+    precision = true_so_far / np.maximum(true_so_far + false_so_far[1::2], 1e-300)
+    return 1 - _ratio(outranked, positives * negatives), _ratio((true * precision).sum(axis=0), positives)
+
+
+def _totals(
+    cell: np.ndarray, cells: int, groups: np.ndarray, weights: np.ndarray, value: np.ndarray | None = None
+) -> np.ndarray:
+    """The weighted sum of `value` (or the count) in each cell: cells x weightings."""
+    values = np.ones(len(cell)) if value is None else value.astype(float)
+    return sparse.csr_array((values, (cell, groups)), shape=(cells, len(weights))) @ weights
+
+
+def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    return np.divide(top, bottom, out=np.full(top.shape, np.nan), where=bottom > 0)
