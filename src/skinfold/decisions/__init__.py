@@ -1,0 +1,1 @@
+"""Calibration, ensembles and decision rules: arrays in, arrays out."""
