@@ -1,0 +1,101 @@
+"""Merging ids and links into groups, and telling originals from their copies.
+
+`images` is a scanned manifest, in content order. `pairs` has the columns a and b (its rows), kind and score.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.cluster.hierarchy import DisjointSet
+from scipy.sparse.csgraph import connected_components
+
+IDENTICAL, COPY = "identical", "copy"
+ORIGINAL, AUGMENTED, CONFLICT = "original", "augmented", "conflict"
+
+_CHAIN_SHARE, _CHAIN_LEAST = 0.04, 20  # a group is suspect when it has more of the images than both
+_CHAIN_LINKS = 5
+
+
+def first_alike(images: pd.DataFrame) -> np.ndarray:
+    """For each row, the first row with the same pixels that is not augmented, if there is one."""
+    order = np.argsort(images["augmented"].to_numpy(), kind="stable")
+    first = np.empty(len(images), int)
+    first[order] = pd.Series(order).groupby(images["pixels"].to_numpy()[order]).transform("first")
+    return first
+
+
+def identical_pairs(images: pd.DataFrame) -> pd.DataFrame:
+    first = first_alike(images)
+    repeats = np.flatnonzero(first != np.arange(len(images)))
+    return pd.DataFrame({"a": first[repeats], "b": repeats, "kind": IDENTICAL, "score": 1.0})
+
+
+def components(count: int, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """A number for each of `count` items, shared by those that the edges from `a` to `b` connect."""
+    edges = sparse.coo_array((np.ones(len(a)), (np.asarray(a, int), np.asarray(b, int))), shape=(count, count))
+    return connected_components(edges, directed=False)[1]
+
+
+def tied_by_ids(images: pd.DataFrame) -> np.ndarray:
+    first: dict[str, int] = {}
+    edges = [(first.setdefault(each, row), row) for row, ids in enumerate(images["ids"]) for each in ids]
+    return components(len(images), *np.reshape(edges, (-1, 2)).T)
+
+
+def name_groups(images: pd.DataFrame, pairs: pd.DataFrame) -> np.ndarray:
+    """Each row's group. Groups are numbered in content order, so file names and folders do not matter."""
+    by_ids = tied_by_ids(images)
+    merged = components(len(images), by_ids[pairs["a"]], by_ids[pairs["b"]])[by_ids]
+    ranked = pd.unique(merged[np.argsort(images["augmented"].to_numpy(), kind="stable")])
+    names = {group: f"g{rank:06d}" for rank, group in enumerate(ranked, 1)}
+    return np.array([names[group] for group in merged])
+
+
+def labels_conflict(images: pd.DataFrame, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Whether the labels of rows `a` and `b` cannot both be true. A blank conflicts with nothing."""
+    label, any_but = images["label"].to_numpy(), images["any_but"].to_numpy()
+
+    def admits(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        return (label[one] == "") | ((any_but[one] != "") & (any_but[one] != label[other]))
+
+    return (label[a] != label[b]) & ~admits(a, b) & ~admits(b, a)
+
+
+def assign_roles(images: pd.DataFrame, pairs: pd.DataFrame) -> np.ndarray:
+    """Of the copies of a photograph the largest is the original. If their labels conflict, none is."""
+    augmented = images["augmented"].to_numpy()
+    same = pairs[pairs["kind"].isin([IDENTICAL, COPY]) & ~augmented[pairs["a"]] & ~augmented[pairs["b"]]]
+    photograph = components(len(images), same["a"], same["b"])
+    roles = np.where(augmented, AUGMENTED, ORIGINAL).astype(object)
+    repeated = images.assign(photograph=photograph, area=-images["width"] * images["height"])
+    repeated = repeated[np.bincount(photograph)[photograph] > 1]
+    for _, copies in repeated.groupby("photograph"):
+        distinct = copies.drop_duplicates(["label", "any_but"]).index.to_numpy()
+        if labels_conflict(images, distinct[:, None], distinct[None]).any():
+            roles[copies.index] = CONFLICT
+            continue
+        # Where compatible labels differ, the original must carry the one that says most.
+        vague = copies["label"].eq("") * 2 + (copies["any_but"].ne("") & (copies["label"].nunique() > 1))
+        roles[copies.assign(vague=vague).sort_values(["vague", "area"], kind="stable").index[1:]] = COPY
+    return roles
+
+
+def chain_links(images: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
+    """The links that built any group holding much of the data, with the images on their smaller side.
+
+    Links are joined strongest first, so each is blamed only for what no stronger link had joined already.
+    """
+    counted = ~images["augmented"].to_numpy()
+    by_ids = tied_by_ids(images)
+    size = np.bincount(by_ids, counted).astype(int)
+    group_size = images["group"].map(images["group"][counted].value_counts()).to_numpy()
+    suspect = pairs[group_size[pairs["a"]] > max(_CHAIN_LEAST, _CHAIN_SHARE * counted.sum())]
+    sets, joined = DisjointSet(range(len(size))), {}
+    for link in suspect.sort_values("score", ascending=False, kind="stable").itertuples():
+        a, b = sets[by_ids[link.a]], sets[by_ids[link.b]]
+        if sets.merge(a, b):
+            joined[link.Index] = min(size[a], size[b])
+            size[sets[a]] = size[a] + size[b]
+    blamed = pairs.loc[list(joined)].assign(joined=list(joined.values()))
+    blamed = blamed.assign(group=images["group"].to_numpy()[blamed["a"]], group_size=group_size[blamed["a"]])
+    return blamed.sort_values(["joined", "score"], ascending=[False, True]).groupby("group").head(_CHAIN_LINKS)
