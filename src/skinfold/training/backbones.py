@@ -1,0 +1,81 @@
+"""Finding a timm backbone and its weights, and building it."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import huggingface_hub
+import timm
+import torch
+
+from skinfold.errors import InputError, nearest
+
+RANDOM = "random"
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """`name` is as the user gave it and `tag` is timm's full name. With no `file`, the weights are random."""
+
+    name: str
+    tag: str
+    file: Path | None
+    sha256: str
+
+    def build(self, size: int) -> torch.nn.Module:
+        """The network without its classifier, in evaluation mode."""
+        config = timm.get_pretrained_cfg(self.tag)
+        sized = {"img_size": size} if config and config.fixed_input_size else {}
+        try:
+            with torch.random.fork_rng(devices=[]):
+                torch.default_generator.manual_seed(0)
+                overlay = {"file": str(self.file), "custom_load": False}
+                model = timm.create_model(
+                    self.tag, pretrained=bool(self.file), pretrained_cfg_overlay=overlay, num_classes=0, **sized
+                )
+        except Exception as error:  # timm, torch and safetensors each have their own errors for a wrong file
+            source = f"from {self.file}" if self.file else "with random weights"
+            raise InputError(
+                f"Cannot build {self.name} at {size} px {source}: {' '.join(str(error).split())[:200]}. "
+                "Check that the weights are this backbone's, or choose another --backbone."
+            ) from error
+        return model.eval().requires_grad_(False)
+
+
+def find_backbone(name: str, weights: str | None, download: bool = True) -> Backbone:
+    """`weights` is a local file, or "random". Without `download`, weights that are not here yet give no file."""
+    if not timm.is_model(name):
+        raise InputError(f'timm has no backbone "{name}". {nearest(name, timm.list_models())}')
+    try:
+        config = timm.get_pretrained_cfg(name)
+    except RuntimeError:
+        tags = timm.list_pretrained(name.split(".")[0] + ".*")
+        raise InputError(f'timm has no weights "{name}". {nearest(name, tags)}') from None
+    tag = f"{config.architecture}.{config.tag}" if config and config.tag else name
+    if weights == RANDOM:
+        return Backbone(name, tag, None, RANDOM)
+    if weights is not None:
+        file: Path | None = Path(weights).expanduser()
+    elif config is None or not config.hf_hub_id:
+        raise InputError(f"timm publishes no weights for {name}. Give a file with --set weights.{name}=FILE.")
+    else:
+        file = _from_hub(name, config.hf_hub_id, download)
+    if file is None:
+        return Backbone(name, tag, None, "")
+    if not file.is_file():
+        raise InputError(f"weights.{name}: there is no file at {file}.")
+    with file.open("rb") as stream:
+        return Backbone(name, tag, file, hashlib.file_digest(stream, "sha256").hexdigest())
+
+
+def _from_hub(name: str, repository: str, download: bool) -> Path | None:
+    cached = huggingface_hub.try_to_load_from_cache(repository, "model.safetensors")
+    if isinstance(cached, str):
+        return Path(cached)
+    try:
+        return Path(huggingface_hub.hf_hub_download(repository, "model.safetensors")) if download else None
+    except Exception as error:  # the hub's client lets its HTTP library's errors through
+        raise InputError(
+            f"The weights of {name} are not on this machine and could not be downloaded ({type(error).__name__}). "
+            f"Fetch model.safetensors from https://huggingface.co/{repository} and add --set weights.{name}=FILE."
+        ) from error

@@ -1,0 +1,65 @@
+"""A frozen backbone as a function from pixels to one feature vector, pooled from several depths."""
+
+from typing import Any
+
+import torch
+from timm.models import VisionTransformer
+
+RECIPE = 1  # part of the features' cache key; changes whenever `Embedder` would give other numbers
+
+_MOST_STAGES = 6  # a network with more has a stack of like blocks, and is tapped at `_DEPTHS`
+_DEPTHS = (0.25, 0.5, 0.83, 1.0)
+_WIDEST = 800  # channels; of a wider map only the mean is kept
+
+
+class Embedder(torch.nn.Module):
+    """Takes bytes as images x height x width x 3.
+
+    The last layer of an ImageNet model has discarded much of the colour and texture that tell lesions apart.
+    So each stage adds its channels' mean, spread and mean over the middle, where a lesion usually is.
+    A vision transformer gives its class token in place of the spread.
+    """
+
+    mean: torch.Tensor
+    std: torch.Tensor
+
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self.network = network
+        for name in ("mean", "std"):
+            self.register_buffer(name, 255 * torch.tensor(network.pretrained_cfg[name]).view(1, 3, 1, 1))
+        self.taps: dict[str, Any] | None = None
+        if hasattr(network, "forward_intermediates"):
+            self.taps = {}
+            blocks = len(network.feature_info)
+            if blocks > _MOST_STAGES:
+                self.taps["indices"] = [round(depth * blocks) - 1 for depth in _DEPTHS]
+                self.taps["norm"] = True
+                if isinstance(network, VisionTransformer) and network.num_prefix_tokens:
+                    self.taps["return_prefix_tokens"] = True
+
+    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
+        images = (pixels.permute(0, 3, 1, 2).float() - self.mean) / self.std  # channels-last, as the bytes are
+        if self.taps is None:
+            return self.network(images).float()
+        last, maps = self.network.forward_intermediates(images, **self.taps)
+        if "return_prefix_tokens" in self.taps:
+            parts = [part for each, prefix in maps for part in (prefix[:, 0], _mean(each), _middle(each))]
+        else:
+            parts = [self.network.forward_head(last, pre_logits=True)]
+            for each in maps:
+                parts += [_mean(each), _spread(each), _middle(each)] if each.shape[1] <= _WIDEST else [_mean(each)]
+        return torch.cat([part.float() for part in parts], dim=1)
+
+
+def _mean(maps: torch.Tensor) -> torch.Tensor:
+    return maps.mean(dim=(2, 3), dtype=torch.float32)
+
+
+def _spread(maps: torch.Tensor) -> torch.Tensor:
+    return _mean((maps - _mean(maps)[..., None, None]).square_()).sqrt()
+
+
+def _middle(maps: torch.Tensor) -> torch.Tensor:
+    rows, columns = (slice((side + 1) // 4, side - (side + 1) // 4) for side in maps.shape[2:])
+    return _mean(maps[..., rows, columns])
