@@ -1,0 +1,138 @@
+"""The candidate search: which images share keypoints that agree in geometry, or look alike as a whole.
+
+This module is a program of its own, because faiss and torch crash in one process on macOS. `search` runs it.
+It reads its arrays from a folder, writes `found.npy` there, and prints how many images it has done.
+"""
+
+import sys
+from pathlib import Path
+
+import faiss
+import numpy as np
+
+from skinfold.leakage.keypoints import MIRRORED, agree
+from skinfold.threads import in_threads
+
+DIMENSIONS = 64
+PROBES = 4
+NEIGHBOURS = 9  # of each keypoint, itself included
+CROWDED_NEIGHBOURS = 40
+CANDIDATES = 12  # of each image
+LOOKALIKES = 3
+LEAST_LIKENESS = 0.85
+
+_EXACT = 8000  # vectors that are few enough to compare with one another
+_IMAGES_AT_ONCE = 64
+_WINDOW = 12  # votes that each vote is compared with
+
+
+def main(folder: Path) -> None:
+    """Build the index and search it or, once `again.npz` exists, search it again with things to ignore."""
+    owners, points = np.load(folder / "owners.npy"), np.load(folder / "points.npy")
+    outlines = np.load(folder / "outlines.npy")
+    is_again = (folder / "again.npz").exists()
+    groups, ignored = np.arange(len(outlines)), np.zeros(len(owners), bool)
+    if is_again:
+        groups, ignored = np.load(folder / "again.npz").values()
+    wanted = np.load(folder / "wanted.npy")
+    found = [] if is_again else [_lookalikes(outlines)]
+    if len(owners) > DIMENSIONS:
+        if not is_again:
+            _index_keypoints(folder)
+        vectors, hands = np.load(folder / "vectors.npy", mmap_mode="r"), np.load(folder / "hands.npy")
+        index = faiss.deserialize_index(np.load(folder / "index.npy"))
+        starts = np.searchsorted(owners, np.arange(len(groups) + 1))
+        for at in range(0, len(wanted), _IMAGES_AT_ONCE):
+            images = wanted[at : at + _IMAGES_AT_ONCE]
+            rows = np.concatenate([np.arange(starts[image], starts[image + 1]) for image in images])
+            rows = rows[~ignored[rows]]
+            _, near = index.search(vectors[rows].astype(np.float32), CROWDED_NEIGHBOURS if is_again else NEIGHBOURS)
+            is_vote = (near >= 0) & ~ignored[near] & (groups[owners[near]] != groups[owners[rows], None])
+            is_vote &= is_vote.cumsum(axis=1) < NEIGHBOURS
+            ours, theirs = rows[is_vote.nonzero()[0]], near[is_vote]
+            found.append(
+                _tally(owners[ours], owners[theirs], hands[ours] ^ hands[theirs], points[ours], points[theirs])
+            )
+            print(len(images), flush=True)
+    np.save(folder / "found.npy", np.concatenate([np.zeros((0, 4), np.int64), *found]))
+
+
+def _index_keypoints(folder: Path) -> None:
+    descriptors = np.memmap(folder / "descriptors.bin", np.uint8, "r").reshape(-1, 128)
+    sample = _sample(descriptors, 100_000).astype(np.float32)
+    # Each descriptor is turned to one handedness, so that mirrored copies match at no extra cost. The direction
+    # in which descriptors differ most from their mirror images is the one that noise flips least often.
+    odd = sample - sample[:, MIRRORED]
+    hand = np.linalg.eigh(odd.T @ odd)[1][:, -1]
+
+    def one_handed(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        is_left = rows @ hand < 0
+        rows[is_left] = rows[is_left][:, MIRRORED]
+        return rows, is_left
+
+    sample = one_handed(sample)[0]
+    mean = sample.mean(axis=0)
+    variances, axes = np.linalg.eigh(np.cov(sample.T))
+    half_whiten = (axes[:, -DIMENSIONS:] / (variances[-DIMENSIONS:].clip(0) + 1) ** 0.25).astype(np.float32)
+
+    def project(start: int) -> tuple[np.ndarray, np.ndarray]:
+        rows, is_left = one_handed(descriptors[start : start + 16384].astype(np.float32))
+        vectors = (rows - mean) @ half_whiten
+        faiss.normalize_L2(vectors)
+        return vectors.astype(np.float16), is_left
+
+    parts, hands = zip(*in_threads(project, range(0, len(descriptors), 16384)), strict=True)
+    vectors = np.concatenate(parts)
+    del parts
+    np.save(folder / "vectors.npy", vectors)
+    np.save(folder / "hands.npy", np.concatenate(hands))
+    np.save(folder / "index.npy", faiss.serialize_index(_build(vectors, f"PQ{DIMENSIONS // 2}x4fs", PROBES)))
+
+
+def _build(vectors: np.ndarray, codes: str, probes: int) -> faiss.Index:
+    lists = int(2 * np.sqrt(len(vectors)))
+    index = faiss.index_factory(vectors.shape[1], f"IVF{lists},{codes}" if len(vectors) > _EXACT else "Flat")
+    if not index.is_trained:
+        inverted = faiss.extract_index_ivf(index)
+        inverted.nprobe, inverted.cp.niter, inverted.cp.min_points_per_centroid = probes, 8, 1
+        index.train(_sample(vectors, 40 * lists).astype(np.float32))
+    for start in range(0, len(vectors), 2**18):
+        index.add(vectors[start : start + 2**18].astype(np.float32))
+    return index
+
+
+def _sample(rows: np.ndarray, most: int) -> np.ndarray:
+    return rows[np.sort(np.random.default_rng(0).choice(len(rows), min(most, len(rows)), replace=False))]
+
+
+def _tally(ours: np.ndarray, theirs: np.ndarray, mirror: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Rows of (image, candidate, mirrored, votes): the best candidates, by pairs of votes that agree."""
+    a = np.where(mirror[:, None], a.conj(), a)
+    pair = (ours.astype(np.int64) << 32) | (theirs.astype(np.int64) << 1) | mirror
+    order = np.lexsort((np.angle(b[:, 1] / a[:, 1]), pair))
+    pair, a, b = pair[order], a[order], b[order]
+    firsts = [np.flatnonzero(pair[gap:] == pair[:-gap]) for gap in range(1, _WINDOW + 1)]
+    first, second = np.concatenate(firsts), np.concatenate([each + gap for gap, each in enumerate(firsts, 1)])
+    pairs, votes = np.unique(pair[first[agree(a, b, first, second)]], return_counts=True)
+    order = np.lexsort((-votes, pairs >> 32))
+    pairs, votes = pairs[order], votes[order]
+    images = pairs >> 32
+    rank = np.arange(len(pairs)) - np.searchsorted(images, images)
+    return np.stack([images, (pairs & 0xFFFFFFFF) >> 1, pairs & 1, votes], axis=1)[rank < CANDIDATES]
+
+
+def _lookalikes(outlines: np.ndarray) -> np.ndarray:
+    """Rows of (image, candidate, turn, 0), where `outlines` is images x 8 turns x dimensions."""
+    count, turns, _ = outlines.shape
+    index = _build(outlines[:, 0], "Flat", 8)
+    distances, near = index.search(outlines.reshape(count * turns, -1).astype(np.float32), LOOKALIKES + 1)
+    distances, near = distances.reshape(count, -1), near.reshape(count, -1)
+    distances[(near == np.arange(count)[:, None]) | (near < 0) | ~outlines.any(axis=(1, 2))[:, None]] = np.inf
+    best = np.argsort(distances, axis=1, kind="stable")[:, :LOOKALIKES]
+    images, ranks = np.nonzero(np.take_along_axis(distances, best, axis=1) < 2 * (1 - LEAST_LIKENESS))
+    slots = best[images, ranks]
+    return np.stack([images, near[images, slots], slots // (LOOKALIKES + 1), 0 * slots], axis=1)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

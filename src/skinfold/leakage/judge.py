@@ -1,0 +1,104 @@
+"""Deciding, from geometry and pixels, whether two images are related and how."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from skinfold.leakage.align import Alignment
+from skinfold.leakage.compare import Agreement
+from skinfold.leakage.groups import COPY
+
+RELATED = "related"  # a crop, an edit, a tile of a collage or a second photograph
+KINDS = (RELATED, COPY)  # weakest first
+
+# A link needs all of one row. The more keypoints agree, the less the pixels must: strangers' faces and hands
+# align on a few points and look alike in outline, while a tile of a collage has many points among other content.
+_ENOUGH = (
+    # inliers, coarse, medium, inner
+    (4, 0.80, 0.75, -1.0),
+    (6, 0.78, 0.50, -1.0),
+    (12, 0.70, 0.42, -1.0),
+    (22, 0.35, 0.60, 0.45),
+)
+_ENOUGH_FOR_WHOLE_FRAMES = ((0, 0.80, 0.60, -1.0),)  # with no freedom in the alignment, chance has less room
+_LEAST_SKIN = 0.35
+_MOST_ECHO = 0.45
+_EXACT = 0.99  # coarse agreement that no overlay can give to different photographs
+_WITNESS_INLIERS, _WITNESSES = 10, 3
+_COPY_SHIFT = 0.015  # of the frame's diagonal, at any corner
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`regions` is the overlap's outline in each frame, and `shift` how far it is from being all of both."""
+
+    a: int
+    b: int
+    alignment: Alignment
+    pixels: Agreement
+    regions: tuple[np.ndarray, np.ndarray]
+    shift: float
+
+    @property
+    def inliers(self) -> int:
+        return self.alignment.inliers.shape[1]
+
+    @property
+    def score(self) -> float:
+        return (self.pixels.coarse + self.pixels.medium + self.pixels.fine) / 3
+
+
+def least_coarse(inliers: int) -> float:
+    """Below this a pair is neither a link nor a witness to an overlay, so the rest need not be measured."""
+    return -1.0 if inliers >= _WITNESS_INLIERS else min(row[1] for row in _rows(inliers))
+
+
+def find_overlays(evidence: Iterable[Evidence]) -> dict[int, np.ndarray]:
+    """For each image that has any, the keypoints on a caption, watermark, ruler or backdrop.
+
+    They are those that match, in the same framing, several images which otherwise show something else.
+    """
+    witnessed: dict[int, Counter[int]] = {}
+    for each in evidence:
+        zoom = np.sqrt(abs(np.linalg.det(each.alignment.matrix[:, :2])))
+        is_framed_alike = 0.85 < zoom < 1 / 0.85 and each.pixels.cover > 0.7
+        differs = each.pixels.coarse < min(each.pixels.best - 0.05, 0.93)
+        if each.inliers >= _WITNESS_INLIERS and is_framed_alike and differs:
+            for image, keypoints in zip((each.a, each.b), each.alignment.inliers, strict=True):
+                witnessed.setdefault(image, Counter()).update(keypoints.tolist())
+    return {
+        image: np.array(sorted(counts))
+        for image, counts in witnessed.items()
+        if sum(count >= _WITNESSES for count in counts.values()) >= _WITNESS_INLIERS // 2
+    }
+
+
+def rests_on_overlay(evidence: Evidence, overlays: dict[int, np.ndarray]) -> bool:
+    images = evidence.a, evidence.b
+    if not all(image in overlays for image in images):
+        return False
+    marked = [
+        np.isin(points, overlays[image]) for image, points in zip(images, evidence.alignment.inliers, strict=True)
+    ]
+    return not evidence.inliers or bool((marked[0] | marked[1]).mean() > 0.5)
+
+
+def kind_of(evidence: Evidence, overlays: dict[int, np.ndarray]) -> str | None:
+    """One of `KINDS`, or None if the images are not related."""
+    pixels = evidence.pixels
+    measured = evidence.inliers, pixels.coarse, pixels.medium, pixels.inner
+    if not any(
+        all(value >= least for value, least in zip(measured, row, strict=True)) for row in _rows(evidence.inliers)
+    ):
+        return None
+    is_patchy = pixels.fine < 0.3 and pixels.best > 0.85  # a few blocks match exactly, and the rest not at all
+    is_doubtful = is_patchy or pixels.echo > _MOST_ECHO or rests_on_overlay(evidence, overlays)
+    if pixels.skin < _LEAST_SKIN or (is_doubtful and pixels.coarse < _EXACT):
+        return None
+    return COPY if evidence.shift < _COPY_SHIFT and pixels.coarse > 0.97 and pixels.medium > 0.85 else RELATED
+
+
+def _rows(inliers: int) -> list[tuple[float, ...]]:
+    return [row for row in (_ENOUGH if inliers else _ENOUGH_FOR_WHOLE_FRAMES) if inliers >= row[0]]

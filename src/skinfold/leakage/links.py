@@ -1,0 +1,127 @@
+"""The content audit: search for candidates, check each, and search again past what crowded the first search."""
+
+import tempfile
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from skinfold.files import Arrays
+from skinfold.leakage import groups
+from skinfold.leakage.align import align_keypoints, align_whole, corners
+from skinfold.leakage.compare import compare, overlap
+from skinfold.leakage.features import Frame
+from skinfold.leakage.judge import KINDS, Evidence, find_overlays, kind_of, least_coarse, rests_on_overlay
+from skinfold.leakage.search import Candidate, Search
+from skinfold.progress import Progress
+from skinfold.threads import in_threads
+
+METHOD = 1  # part of the saved links' key; changes whenever the audit would find other links
+
+_CROWD = 5  # a group of this size can fill its members' lists of neighbours
+_CORNERS = 8  # the most that the overlap of two quadrilaterals has
+
+Overlays = dict[int, np.ndarray]
+
+
+def rows_to_search(images: pd.DataFrame) -> np.ndarray:
+    """One row for each distinct picture, less the augmented files that a name already ties to an original."""
+    is_placed = images["augmented"] & (~images["augmented"]).groupby(groups.tied_by_ids(images)).transform("any")
+    return np.flatnonzero((groups.first_alike(images) == np.arange(len(images))) & ~is_placed)
+
+
+def find_links(load: Callable[[int], Frame], count: int, progress: Progress) -> Arrays:
+    """Links among `count` frames: `pairs` of their numbers, `kinds` (positions in KINDS), `scores` and `regions`."""
+    frame = lru_cache(512)(load)
+    links: dict[tuple[int, int], tuple[int, Evidence]] = {}
+
+    def link(evidence: list[Evidence], overlays: Overlays) -> None:
+        for each in evidence:
+            if kind := kind_of(each, overlays):
+                rivals = [(KINDS.index(kind), each), *filter(None, [links.get((each.a, each.b))])]
+                links[each.a, each.b] = max(rivals, key=lambda rival: (rival[0], rival[1].score))
+
+    if count > 1:
+        with tempfile.TemporaryDirectory(prefix="skinfold-") as scratch:
+            search = Search(Path(scratch), map(load, range(count)), progress)
+            first = _merged(search.candidates())
+            evidence = _check(first, frame, {}, "Checking candidate pairs", progress)
+            overlays = find_overlays(evidence)
+            link(evidence, overlays)
+
+            group = groups.components(count, *np.reshape(list(links), (-1, 2)).T)
+            crowded = np.flatnonzero(np.bincount(group)[group] >= _CROWD)
+            second = _merged(search.beyond(group, np.union1d(crowded, list(overlays)).astype(int), overlays))
+            misled = {(each.a, each.b) for each in evidence if rests_on_overlay(each, overlays)}
+            settled = {each for each in first if (each.a, each.b) not in misled}
+            more = _check(
+                [each for each in second if each not in settled], frame, overlays, "Checking more pairs", progress
+            )
+            link(more, find_overlays(evidence + more))
+
+    found = [links[pair] for pair in sorted(links)]
+    return {
+        "pairs": np.array(sorted(links), np.int64).reshape(-1, 2),
+        "kinds": np.array([kind for kind, _ in found], np.int64),
+        "scores": np.array([each.score for _, each in found], float),
+        "regions": np.array([each.regions for _, each in found], np.float32).reshape(-1, 2, _CORNERS, 2),
+    }
+
+
+def as_table(links: Arrays, rows: np.ndarray) -> pd.DataFrame:
+    """Links between `rows` of the images. A region is its corners as text, in shares of the width and height."""
+    a, b = rows[links["pairs"]].T
+    table = pd.DataFrame({"a": a, "b": b, "kind": np.array(KINDS)[links["kinds"]], "score": links["scores"]})
+    for side, name in enumerate(["region_a", "region_b"]):
+        outlines = links["regions"][:, side].tolist()
+        table[name] = [" ".join(dict.fromkeys(f"{x:.3f},{y:.3f}" for x, y in outline)) for outline in outlines]
+    return table
+
+
+def _merged(candidates: Iterable[Candidate]) -> list[Candidate]:
+    """Each pair once, with the lower number first, in order."""
+    # Seen from the other image, a whole-frame turn that swaps the axes also swaps its two flips.
+    reverse = {5: 6, 6: 5}
+    return sorted(
+        {
+            each if each.a < each.b else Candidate(each.b, each.a, reverse.get(each.turn, each.turn), each.by_keypoints)
+            for each in candidates
+        }
+    )
+
+
+def _check(
+    candidates: list[Candidate], frame: Callable[[int], Frame], overlays: Overlays, title: str, progress: Progress
+) -> list[Evidence]:
+    def check(candidate: Candidate) -> Evidence | None:
+        a, b = frame(candidate.a), frame(candidate.b)
+        if candidate.by_keypoints:
+            alignment = align_keypoints(
+                a, b, bool(candidate.turn), overlays.get(candidate.a), overlays.get(candidate.b)
+            )
+        else:
+            alignment = align_whole(a, b, candidate.turn)
+        pixels = alignment and compare(a, b, alignment, least_coarse(alignment.inliers.shape[1]))
+        if not alignment or not pixels:
+            return None
+        matrix = alignment.matrix
+        outline = overlap(a, b, matrix)[1]
+        if not len(outline):
+            return None
+        in_b = outline[np.minimum(np.arange(_CORNERS), len(outline) - 1)]
+        in_a = cv2.transform(in_b[None], cv2.invertAffineTransform(matrix))[0]
+        gaps = np.linalg.norm(corners(a, matrix)[:, None] - corners(b), axis=2)
+        shift = max(gaps.min(axis=0).max(), gaps.min(axis=1).max()) / np.hypot(*b.grey.shape)
+        regions = (in_a + 0.5) / a.grey.shape[::-1], (in_b + 0.5) / b.grey.shape[::-1]
+        return Evidence(candidate.a, candidate.b, alignment, pixels, regions, float(shift))
+
+    evidence = []
+    with progress.bar(title, len(candidates)) as advance, threadpool_limits(1):
+        for result in in_threads(check, candidates):
+            evidence += [result] if result else []
+            advance(1)
+    return evidence

@@ -1,0 +1,85 @@
+"""Handing the frames' keypoints to the candidate search, which runs in a process of its own."""
+
+import subprocess
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from scipy.fft import dctn
+
+from skinfold.leakage.features import Frame
+from skinfold.progress import Progress
+
+INDEXED_KEYPOINTS = 260
+
+
+class Candidate(NamedTuple):
+    """A pair worth checking. By keypoints, `turn` is 1 if mirrored; else it is one of the 8 whole-frame turns."""
+
+    a: int
+    b: int
+    turn: int
+    by_keypoints: bool
+
+
+class Search:
+    """An index of frames, kept in the scratch `folder`."""
+
+    def __init__(self, folder: Path, frames: Iterable[Frame], progress: Progress) -> None:
+        self._folder, self._progress = folder, progress
+        points, outlines = [], []
+        with (folder / "descriptors.bin").open("wb") as descriptors:
+            for frame in frames:
+                descriptors.write(frame.descriptors[:INDEXED_KEYPOINTS].tobytes())
+                points.append(frame.points[:INDEXED_KEYPOINTS].copy())
+                outlines.append(_outline(frame.grey))
+        self._count = len(points)
+        self._starts = np.cumsum([0, *map(len, points)])
+        np.save(folder / "owners.npy", np.repeat(np.arange(self._count, dtype=np.int32), [len(p) for p in points]))
+        np.save(folder / "points.npy", np.concatenate(points))
+        np.save(folder / "outlines.npy", np.stack(outlines))
+
+    def candidates(self) -> list[Candidate]:
+        return self._run("Searching for related images", np.arange(self._count))
+
+    def beyond(self, groups: np.ndarray, wanted: np.ndarray, overlays: dict[int, np.ndarray]) -> list[Candidate]:
+        """The wanted images' candidates, ignoring what may have crowded them out: their group, and overlays."""
+        ignored = np.zeros(self._starts[-1], bool)
+        for image, keypoints in overlays.items():
+            ignored[self._starts[image] + keypoints[keypoints < INDEXED_KEYPOINTS]] = True
+        np.savez(self._folder / "again.npz", groups=groups, ignored=ignored)
+        return self._run("Searching beyond the groups found", wanted) if len(wanted) else []
+
+    def _run(self, title: str, wanted: np.ndarray) -> list[Candidate]:
+        np.save(self._folder / "wanted.npy", wanted)
+        # Not multiprocessing: under spawn it would run the user's script again, torch and all.
+        command = [sys.executable, "-P", "-m", "skinfold.leakage.index", str(self._folder)]
+        errors = self._folder / "errors.txt"
+        with (
+            self._progress.bar(title, len(wanted)) as advance,
+            errors.open("wb") as stderr,
+            subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=stderr) as process,
+        ):
+            for line in process.stdout or ():
+                advance(int(line))
+        if process.returncode:
+            raise RuntimeError(f"The candidate search ended with code {process.returncode}.\n{errors.read_text()}")
+        return [Candidate(a, b, turn, votes > 0) for a, b, turn, votes in np.load(self._folder / "found.npy").tolist()]
+
+
+def _outline(grey: np.ndarray) -> np.ndarray:
+    """The frame's low frequencies in each of its 8 turns: enough to find a blurred or noisy copy."""
+    small = cv2.resize(grey, (24, 24), interpolation=cv2.INTER_AREA).astype(np.float32)
+    order = np.arange(10)
+    radius = np.hypot(order, order[:, None])
+    spectrum = dctn(small - small.mean(), norm="ortho")[:10, :10] * radius * (radius >= 2)
+    spectrum /= max(float(np.linalg.norm(spectrum)), 1e-3)
+    flip = np.where(order % 2, -1, 1)  # flipping an axis negates its odd frequencies
+    turns = [
+        (spectrum.T if turn & 4 else spectrum) * (flip if turn & 1 else 1) * (flip[:, None] if turn & 2 else 1)
+        for turn in range(8)
+    ]
+    return np.reshape(turns, (8, -1)).astype(np.float16)
