@@ -1,0 +1,1 @@
+"""Result tables, and the sentences, figures and pages made from them."""

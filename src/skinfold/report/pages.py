@@ -1,0 +1,56 @@
+"""report.html: one self-contained page, with nothing in it that identifies an image or a person."""
+
+import base64
+from typing import Any
+
+import jinja2
+import pandas as pd
+
+from skinfold.files import write_atomic
+from skinfold.report import sentences
+from skinfold.report.results import ENSEMBLE, MAJORITY, Audit, Study
+
+templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("skinfold.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+templates.filters["count"] = lambda number: f"{number:,.0f}"
+templates.filters["decimal"] = lambda value, places=3: "undefined" if pd.isna(value) else f"{value:.{places}f}"
+
+
+def write_report(result: Audit) -> None:
+    originals = result.images[result.images["role"].eq("original")]
+    context = {
+        "result": result,
+        "recipe": result.provenance["recipe"],
+        "cautions": sentences.cautions(result),
+        "findings": sentences.audit_sentences(result, named=False),
+        "sources": sentences.source_names(result, named=False),
+        "group_sizes": originals["group"].value_counts(),
+        "rejections": sentences.rejection_counts(result.rejected),
+    }
+    if isinstance(result, Study):
+        page = templates.get_template("study.html").render(context | _study_context(result))
+    else:
+        page = templates.get_template("audit.html").render(context)
+    write_atomic(result.report, page)
+
+
+def _study_context(study: Study) -> dict[str, Any]:
+    from skinfold.report.figures import to_svg  # an audit has no figures, and need not wait for matplotlib
+
+    is_binary = len(study.class_names) == 2
+    return {
+        "answer": sentences.answer_sentences(study),
+        "naive_sentence": sentences.naive_sentence(study),
+        "is_binary": is_binary,
+        "models": [ENSEMBLE, *study.provenance["recipe"]["backbones"], MAJORITY],
+        "metrics": study.metrics.set_index(["model", "metric"]).to_dict("index"),
+        "by_class": study.class_metrics.set_index(["model", "class", "metric"]).to_dict("index"),
+        "naive": study.naive.set_index("metric").to_dict("index"),
+        "choices": study.choices.set_index(["fit", "model"]).to_dict("index"),
+        "figures": {name: base64.b64encode(to_svg(each)).decode() for name, each in study.figures().items()},
+    }

@@ -1,0 +1,94 @@
+"""The results of an audit or a study, and their files."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import pandas as pd
+
+from skinfold.files import read_csv, write_csv, write_json
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+ENSEMBLE, MAJORITY = "ensemble", "majority"
+PROVENANCE = "provenance.json"
+SYNTHETIC = "Synthetic demo: the images are drawn, not photographed, and the results say nothing about real skin."
+
+_ESTIMATES = "value|ci_low|ci_high|fold_mean|fold_sd"
+
+
+def _table(file: str, numeric: str = "") -> Any:
+    return field(metadata={"file": file, "numeric": numeric})
+
+
+@dataclass(repr=False, eq=False)
+class Audit:
+    """Each table is a DataFrame, and a CSV in `folder`; docs/outputs.md has their columns."""
+
+    folder: Path
+    provenance: dict[str, Any]
+    images: pd.DataFrame = _table("images.csv", "fold")
+    rejected: pd.DataFrame = _table("rejected.csv")
+    pairs: pd.DataFrame = _table("pairs.csv", "score|label_conflict")
+    classes: pd.DataFrame = _table("tables/classes.csv", "(?!class).*")
+    overlap: pd.DataFrame = _table("tables/overlap.csv", "images|related")
+    own_splits: pd.DataFrame = _table("tables/own_splits.csv", "images|related")
+    shortcuts: pd.DataFrame = _table("tables/shortcuts.csv", "(?!cue).*")
+    chains: pd.DataFrame = _table("tables/chains.csv", "score|group_size|joined")
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    @property
+    def review(self) -> Path:
+        return self.folder / "review.html"
+
+    @property
+    def class_names(self) -> list[str]:
+        """In the order of the probabilities. Of two, the last is the positive one."""
+        return list(self.provenance["classes"])
+
+    @contextmanager
+    def being_replaced(self) -> Iterator[None]:
+        """Save the tables once the block has written the rest. A folder is finished when it has its provenance."""
+        (self.folder / PROVENANCE).unlink(missing_ok=True)
+        yield
+        (self.folder / "tables").mkdir(exist_ok=True)
+        for each in fields(self):
+            if each.metadata:
+                write_csv(self.folder / each.metadata["file"], getattr(self, each.name))
+        write_json(self.folder / PROVENANCE, self.provenance)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        tables = {
+            f.name: read_csv(folder / f.metadata["file"], f.metadata["numeric"]) for f in fields(cls) if f.metadata
+        }
+        return cls(folder, json.loads((folder / PROVENANCE).read_bytes()), **tables)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {len(self.images):,} images in {self.folder}>"
+
+
+@dataclass(repr=False, eq=False)
+class Study(Audit):
+    predictions: pd.DataFrame = _table("predictions.csv", "(?s)fold|p_.*")
+    metrics: pd.DataFrame = _table("metrics.csv", _ESTIMATES)
+    class_metrics: pd.DataFrame = _table("tables/class_metrics.csv", _ESTIMATES)
+    choices: pd.DataFrame = _table("tables/choices.csv", "(?s)(?!fit|model).*")
+    naive: pd.DataFrame = _table("tables/naive_split.csv", "(?!metric).*")
+
+    def metric(self, name: str, model: str = ENSEMBLE) -> pd.Series:
+        """One row of `metrics`: value, ci_low, ci_high, fold_mean and fold_sd."""
+        return self.metrics.set_index(["model", "metric"]).loc[(model, name)]
+
+    def figures(self) -> "dict[str, Figure]":
+        """The report's figures: roc, precision_recall, confusion and reliability."""
+        from skinfold.report.figures import draw_figures
+
+        return draw_figures(self.predictions, self.class_names)

@@ -1,0 +1,162 @@
+"""The findings in plain sentences, for the report and the terminal."""
+
+import pandas as pd
+
+from skinfold.errors import counted
+from skinfold.report.results import ENSEMBLE, MAJORITY, SYNTHETIC, Audit, Study
+
+_FEW_GROUPS = 30
+
+
+def answer_sentences(study: Study) -> list[str]:
+    """How good the ensemble is."""
+    classes, originals = study.class_names, _originals(study)
+    auc, accuracy, majority = study.metric("auc"), study.metric("accuracy"), study.metric("accuracy", MAJORITY)
+    commonest = study.classes.set_index("class")["images"].idxmax()
+    if len(classes) == 2:
+        found = (
+            f'found {_percent(study.metric("recall"), "95% interval ")} of the "{classes[1]}" images and correctly '
+            f"cleared {_percent(study.metric('specificity'))} of the rest"
+        )
+    else:
+        recall = study.class_metrics.set_index(["model", "metric", "class"]).sort_index().loc[(ENSEMBLE, "recall")]
+        best, worst = recall["value"].idxmax(), recall["value"].idxmin()
+        found = (
+            f'found {_percent(recall.loc[best], "95% interval ")} of the "{best}" images, its best class, and '
+            f'{_percent(recall.loc[worst])} of "{worst}", its worst. Its macro F1 was {_decimal(study.metric("f1"))}'
+        )
+    macro = "macro " * (len(classes) > 2)
+    return [
+        *(["These data do not show that the model does better than chance."] if not auc["ci_low"] > 0.5 else []),
+        f"On photographs from groups that it never trained on, the ensemble {found}.",
+        f"Its {macro}AUC was {_decimal(auc)}, where 0.5 is chance. It was right on {_percent(accuracy)} of the "
+        f'images; always answering "{commonest}" is right on {majority["value"]:.1%}.',
+        f"Its stated probabilities were {100 * study.metric('ece')['value']:.1f} percentage points from the observed "
+        "rates, on average (ECE).",
+        f"This rests on {len(originals):,} images in {originals['group'].nunique():,} independent groups, tested in "
+        f"{study.provenance['recipe']['folds']} folds. Photographs from another clinic or camera may score lower.",
+    ]
+
+
+def cautions(result: Audit) -> list[str]:
+    """What a reader must know before trusting any number."""
+    recipe, sentences = result.provenance["recipe"], []
+    if recipe["description"] == SYNTHETIC:
+        sentences.append(SYNTHETIC)
+    if not recipe["audit"]["content"]:
+        sentences.append("The content audit was switched off, so edited copies may lie on both sides of a split.")
+    if isinstance(result, Study):
+        if random := [name for name, file in recipe["weights"].items() if file == "random"]:
+            sentences.append(f"Random weights were asked for in place of pretrained ones: {', '.join(random)}.")
+        thinnest = result.classes.loc[result.classes["groups"].idxmin()]
+        if thinnest["groups"] < _FEW_GROUPS:
+            sentences.append(
+                f'"{thinnest["class"]}" has only {counted(thinnest["groups"], "group")}, so its figures are rough, '
+                "and intervals on so few groups tend to be too narrow."
+            )
+    return sentences
+
+
+def audit_sentences(result: Audit, named: bool) -> list[str]:
+    """What the audit found. Unless `named`, sources go by numbers, since their names are the user's."""
+    names, sentences = source_names(result, named), _link_sentences(result)
+    for row in result.overlap[result.overlap["related"] > 0].sort_values("related")[-6:].itertuples():
+        ours, theirs = names[row.source], names[row.other_source]
+        sentences.append(f"{row.related:,} of the {row.images:,} images of {ours} have a relative in {theirs}.")
+    for row in result.own_splits.itertuples():
+        sentences.append(
+            f"In the data's own split, {row.related:,} of {row.images:,} {row.split} images have a relative in the "
+            "training set." + " That split leaks." * bool(row.related)
+        )
+    for _, links in result.chains.groupby("group"):
+        sentences.append(
+            f"One group holds {links['group_size'].iloc[0]:,} images, and a single link joins "
+            f"{links['joined'].max():,} of them to the rest. The review page shows such links first."
+        )
+    if without := [names[name] for name, source in result.provenance["sources"].items() if not source["grouping"]]:
+        sentences.append(
+            f"There are no patient or lesion ids for {' or '.join(without)}. Photographs of one person that share no "
+            "visible skin cannot be grouped there."
+        )
+    return sentences + _shortcut_sentences(result)
+
+
+def _link_sentences(result: Audit) -> list[str]:
+    kinds, totals = result.pairs["kind"].value_counts(), result.classes[["copies", "conflicts"]].sum()
+    by_kind = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
+    sentences = [
+        f"The audit made {counted(kinds.sum(), 'link')} between images" + (f" ({by_kind})." if by_kind else ".")
+    ]
+    if totals["copies"]:
+        sentences[0] += f" {counted(totals['copies'], 'file is a copy', 'files are copies')}, and not counted again."
+    if conflicts := result.pairs["label_conflict"].sum():
+        sentences.append(
+            f"{counted(conflicts, 'link joins', 'links join')} images with conflicting labels"
+            + (f"; {totals['conflicts']:,} copies under two labels were left out." if totals["conflicts"] else ".")
+        )
+    return sentences
+
+
+def _shortcut_sentences(result: Audit) -> list[str]:
+    if result.shortcuts.empty:
+        return []
+    telling = result.shortcuts[(result.shortcuts["ci_low"] > 0.5) & (result.shortcuts["auc"] >= 0.6)]
+    if telling.empty:
+        return [
+            "There is no clear sign that source, image size, file type or border colour gives the label away "
+            f"(AUC at most {result.shortcuts['auc'].max():.2f})."
+        ]
+    cues = " and from ".join(f"{row.cue} alone (AUC {row.auc:.2f})" for row in telling.itertuples())
+    return [f"The label can be guessed, better than by chance, from {cues}. A model may lean on that, not the lesion."]
+
+
+def naive_sentence(study: Study) -> str:
+    if study.naive.empty:
+        return "No two images share a group, so a naive split by image would have been no different."
+    auc, accuracy = (study.naive.set_index("metric").loc[name] for name in ("auc", "accuracy"))
+    is_inflated = max(auc["gain_ci_low"], accuracy["gain_ci_low"]) > 0
+    return (
+        f"A naive split by image would have claimed an AUC of {auc['naive']:.3f} in place of {auc['honest']:.3f}, "
+        f"and an accuracy of {accuracy['naive']:.1%} in place of {accuracy['honest']:.1%}. "
+        + ("That gain is leakage." if is_inflated else "Here that is no clear gain.")
+    )
+
+
+def summary(study: Study) -> list[str]:
+    """The terminal's account of a finished study."""
+    table = study.metrics.pivot(index="model", columns="metric", values="value")
+    shown = {"auc": "AUC", "f1": "F1", "accuracy": "accuracy", "ece": "ECE"}
+    width = table.index.str.len().max()
+    lines = [" " * (width + 2) + "".join(f"{title:>10}" for title in shown.values())]
+    for model in study.metrics["model"].unique():
+        lines.append(f"  {model:<{width}}" + "".join(f"{table.loc[model, name]:>10.3f}" for name in shown))
+    return [
+        *audit_sentences(study, named=True),
+        "",
+        *lines,
+        "",
+        *cautions(study),
+        *answer_sentences(study),
+        naive_sentence(study),
+    ]
+
+
+def source_names(result: Audit, named: bool) -> dict[str, str]:
+    return {name: name if named else f"source {n}" for n, name in enumerate(result.provenance["sources"], 1)}
+
+
+def rejection_counts(rejected: pd.DataFrame) -> list[tuple[str, int]]:
+    """Reasons, without any detail after a colon, and how often each applied."""
+    return list(rejected["reason"].map(lambda reason: reason.partition(":")[0]).value_counts().items())
+
+
+def _originals(result: Audit) -> pd.DataFrame:
+    return result.images[result.images["role"].eq("original")]
+
+
+def _percent(estimate: pd.Series, lead: str = "") -> str:
+    return f"{estimate['value']:.1%} ({lead}{100 * estimate['ci_low']:.1f} to {100 * estimate['ci_high']:.1f})"
+
+
+def _decimal(estimate: pd.Series) -> str:
+    return f"{estimate['value']:.3f} ({estimate['ci_low']:.3f} to {estimate['ci_high']:.3f})"
