@@ -1,0 +1,3 @@
+from skinfold.cli import main
+
+main()

@@ -1,0 +1,140 @@
+"""The commands and their options."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Context, Exit, Option, Typer
+
+import skinfold
+from skinfold.errors import InputError
+
+app = Typer(
+    help="From skin photographs to a leakage-aware, calibrated study. Research software, not a medical device.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def _option(metavar: str, description: str, *names: str) -> Any:
+    return Option(*names, metavar=metavar, help=description, show_default=False)
+
+
+Data = Annotated[list[Path], Argument(metavar="DATA...", help="Folders or tables. Several are pooled.")]
+Recipe = Annotated[str, _option("NAME|FILE", "A built-in recipe or a TOML file.")]
+Positive = Annotated[str | None, _option("CLASS", "This class against the rest.")]
+Folds = Annotated[int | None, _option("N", "Cross-validation folds (5).")]
+Seed = Annotated[int | None, _option("N", "Fixes the folds and the training (0).")]
+Settings = Annotated[list[str] | None, _option("KEY=VALUE", "Any other recipe key. Repeatable.", "--set")]
+Review = Annotated[Path | None, _option("FILE", "Decisions on links, saved from review.html.")]
+Images = Annotated[Path | None, _option("DIR", "Where a table's images are, if not under its folder.")]
+Sheet = Annotated[str | None, _option("NAME", "The sheet of a workbook that has several.")]
+Encoding = Annotated[str, _option("NAME", "A text table's encoding, if not UTF-8.")]
+ImageColumn = Annotated[str | None, _option("NAME", "The column that names the images.")]
+LabelColumn = Annotated[str | None, _option("NAME", "The column of labels.")]
+GroupColumn = Annotated[str | None, _option("NAME|none", "The column of patient ids; none ignores all ids.")]
+Ids = Annotated[str | None, _option("shared|separate", "Whether an id means the same in every source.")]
+Quiet = Annotated[bool, Option("--quiet", help="Print only errors.")]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"skinfold {skinfold.__version__}")
+        raise Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[bool, Option("--version", help="Show the version.", callback=_show_version)] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def run(
+    context: Context,
+    data: Data,
+    out: Annotated[Path | None, _option("RUN", "The folder for the study. Repeat the command to resume.")] = None,
+    recipe: Recipe = "default",
+    positive: Positive = None,
+    backbones: Annotated[list[str] | None, _option("NAME", "A timm backbone. Repeatable.", "--backbone")] = None,
+    folds: Folds = None,
+    epochs: Annotated[int | None, _option("N", "The most epochs that a head trains for (16).")] = None,
+    seed: Seed = None,
+    device: Annotated[str, _option("NAME", "auto, cpu, cuda, cuda:N or mps.")] = "auto",
+    settings: Settings = None,
+    review: Review = None,
+    images: Images = None,
+    sheet: Sheet = None,
+    encoding: Encoding = "utf-8",
+    image_column: ImageColumn = None,
+    label_column: LabelColumn = None,
+    group_column: GroupColumn = None,
+    ids: Ids = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Say what was found, what would run and for how long.")] = False,
+    quiet: Quiet = False,
+) -> None:
+    """Read, audit, split, train, calibrate, test and report."""
+    keywords = _keywords(context)
+    if dry_run:
+        skinfold.plan(data, out, **keywords)
+    elif out is None:
+        raise InputError("Name a folder for the study with --out RUN.")
+    else:
+        skinfold.run(data, out, **keywords)
+
+
+@app.command()
+def audit(
+    context: Context,
+    data: Data,
+    out: Annotated[Path, _option("DIR", "The folder for the results.")],
+    recipe: Recipe = "default",
+    positive: Positive = None,
+    folds: Folds = None,
+    seed: Seed = None,
+    settings: Settings = None,
+    review: Review = None,
+    images: Images = None,
+    sheet: Sheet = None,
+    encoding: Encoding = "utf-8",
+    image_column: ImageColumn = None,
+    label_column: LabelColumn = None,
+    group_column: GroupColumn = None,
+    ids: Ids = None,
+    quiet: Quiet = False,
+) -> None:
+    """Find copies, crops and second photographs, and group them. Labels are optional."""
+    skinfold.audit(data, out, **_keywords(context))
+
+
+@app.command()
+def recipes(name: Annotated[str | None, Argument(metavar="[NAME]", help="The recipe to print.")] = None) -> None:
+    """List the recipes, or print one as commented TOML to edit."""
+    if name:
+        print(skinfold.recipe_text(name), end="")
+    else:
+        print("\n".join(f"{each}  {description}" for each, description in skinfold.recipes().items()))
+
+
+@app.command()
+def demo(
+    out: Annotated[Path, _option("DIR", "Where to put the images and the study.")] = Path("skinfold-demo"),
+    quiet: Quiet = False,
+) -> None:
+    """Run the default recipe on synthetic images."""
+    skinfold.demo(out, quiet)
+
+
+def _keywords(context: Context) -> dict[str, Any]:
+    """A command's options, which are named as the API's keywords are."""
+    given = {name: value for name, value in context.params.items() if value not in (None, (), [])}
+    settings = {}
+    for setting in given.get("settings", ()):
+        key, equals, value = setting.partition("=")
+        if not equals:
+            raise InputError(f'--set takes KEY=VALUE, as in --set head.hidden=256, not "{setting}".')
+        settings[key.strip()] = value.strip()
+    return {name: given[name] for name in given.keys() - {"data", "out", "dry_run"}} | {"settings": settings}

@@ -1,0 +1,1 @@
+"""Recipes, the run folder, jobs, and the pipeline that joins the other packages."""

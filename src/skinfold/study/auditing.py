@@ -1,0 +1,94 @@
+"""The audit, which is also the first half of every study."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Unpack
+
+from skinfold.cache import Cache
+from skinfold.datasets.manifest import Manifest
+from skinfold.datasets.scan import scan_manifest
+from skinfold.files import write_atomic
+from skinfold.images.store import ImageStore, View
+from skinfold.leakage import groups
+from skinfold.leakage.features import FRAME, THUMBNAIL
+from skinfold.report.pages import write_report
+from skinfold.report.results import Audit
+from skinfold.report.review import write_review
+from skinfold.report.sentences import audit_sentences
+from skinfold.study import findings, folder
+from skinfold.study.cohort import Cohort, find_content_links, fingerprint, form_cohort
+from skinfold.study.overview import describe_cohort
+from skinfold.study.provenance import provenance
+from skinfold.study.request import AuditKeywords, Data, Request, resolve
+
+
+def audit(data: Data, out: str | Path, **keywords: Unpack[AuditKeywords]) -> Audit:
+    """Read the images, find those that are related, and write the groups, a report and a page to review.
+
+    `data` is one or more folders or tables; labels are optional.
+    """
+    request = resolve(data, out, keywords, AuditKeywords)
+    assert request.out
+    with folder.claimed(request.out, "audit", request.settings):
+        store = ImageStore(Cache())
+        cohort = examine(request, request.read(need_labels=False), store)
+        folder.mark(request.out, "audit", request.settings, fingerprint(cohort.images))
+        result = Audit(**audit_tables(request, cohort))
+        publish(result, request, cohort, store)
+    request.progress.say("\n".join(["", *audit_sentences(result, named=True), "", *where(result)]))
+    return result
+
+
+def audit_views(request: Request) -> list[View]:
+    return [FRAME, THUMBNAIL] if request.recipe.audit.content else []
+
+
+def examine(request: Request, manifest: Manifest, store: ImageStore, views: Sequence[View] = ()) -> Cohort:
+    """Open every file once, link related images, and form groups and folds."""
+    assert request.out
+    progress, verdicts = request.progress, request.verdicts()
+    with progress.timed("reading"):
+        scan_manifest(manifest, store, [*views, *audit_views(request)], progress)
+    folder.check_data(request.out, fingerprint(manifest.images))
+    found = None
+    if request.recipe.audit.content:
+        with progress.timed("audit"):
+            found = find_content_links(manifest.images, store, request.out / folder.LINKS, progress)
+    cohort = form_cohort(manifest, found, verdicts, request.recipe)
+    request.keep_verdicts(verdicts)
+    progress.say("\n".join(describe_cohort(cohort)))
+    return cohort
+
+
+def audit_tables(request: Request, cohort: Cohort) -> dict[str, Any]:
+    with request.progress.timed("findings"):
+        return {
+            "folder": request.out,
+            "images": findings.image_table(cohort),
+            "rejected": findings.rejected_table(cohort),
+            "pairs": findings.pair_table(cohort),
+            "classes": findings.class_table(cohort),
+            "overlap": findings.overlap_table(cohort),
+            "own_splits": findings.own_split_table(cohort),
+            "shortcuts": findings.shortcut_table(cohort, request.recipe),
+            "chains": findings.chain_table(cohort),
+            "provenance": provenance(cohort, request.recipe, request.progress.seconds),
+        }
+
+
+def publish(result: Audit, request: Request, cohort: Cohort, store: ImageStore) -> None:
+    """Write the pages, then the tables."""
+    images, links = cohort.images, cohort.links
+    with result.being_replaced(), request.progress.timed("pages"):
+        flagged = links.assign(
+            conflict=groups.labels_conflict(images, links["a"].to_numpy(), links["b"].to_numpy()),
+            joined=groups.chain_links(images, cohort.pairs)["joined"],
+            cluster=groups.components(len(images), links["a"], links["b"])[links["a"]],
+        )
+        write_review(result, images, flagged, lambda key: store.get(THUMBNAIL, key)["jpeg"].tobytes())
+        write_report(result)
+        write_atomic(result.folder / "recipe.toml", request.recipe.to_toml())
+
+
+def where(result: Audit) -> list[str]:
+    return [f"Report (safe to send):      {result.report}", f"Review (has photographs):   {result.review}"]

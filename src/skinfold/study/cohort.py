@@ -1,0 +1,126 @@
+"""From the user's folders and tables to images with groups, roles and folds."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from skinfold.datasets.labels import order_classes
+from skinfold.datasets.manifest import Manifest
+from skinfold.errors import InputError, counted, quoted
+from skinfold.files import Arrays, digest
+from skinfold.images.store import ImageStore
+from skinfold.leakage import groups, links
+from skinfold.leakage.features import FRAME, as_frame
+from skinfold.leakage.review import REJECT, apply_review
+from skinfold.leakage.splits import assign_folds
+from skinfold.progress import Progress
+from skinfold.study.jobs import Job
+from skinfold.study.recipe import Recipe
+
+MAX_CLASSES = 200
+
+
+@dataclass
+class Cohort:
+    """`images` is the manifest's, with group, role and fold. `links` includes those that the user rejected."""
+
+    manifest: Manifest
+    images: pd.DataFrame
+    links: pd.DataFrame
+    classes: list[str]
+
+    @property
+    def pairs(self) -> pd.DataFrame:
+        return self.links[self.links["decision"].ne(REJECT)]
+
+    @property
+    def originals(self) -> pd.DataFrame:
+        return self.images[self.images["role"].eq(groups.ORIGINAL)]
+
+    def class_numbers(self, rows: pd.DataFrame) -> np.ndarray:
+        return pd.Index(self.classes).get_indexer(rows["label"])
+
+
+def fingerprint(images: pd.DataFrame) -> str:
+    """Changes with any image, label or id, but not with where the files are or the order that they came in."""
+    described = zip(images["key"], images["label"], images["augmented"].tolist(), strict=True)
+    tied = images["key"].groupby(groups.tied_by_ids(images)).transform("min")
+    return digest(sorted(zip(described, tied, strict=True)))
+
+
+def find_content_links(images: pd.DataFrame, store: ImageStore, saved_at: Path, progress: Progress) -> pd.DataFrame:
+    """The audit's links between rows of `images`. They are saved with the study, and cached for other studies."""
+    rows = links.rows_to_search(images)
+    keys = images["key"].to_numpy()[rows].tolist()
+    inputs = digest(keys, links.METHOD)
+
+    def search() -> Arrays:
+        found = store.cache.get("links", inputs)
+        if found is None:
+            found = links.find_links(lambda n: as_frame(store.get(FRAME, keys[n])), len(keys), progress)
+            store.cache.put("links", inputs, found)
+        return found
+
+    job = Job(saved_at, inputs, search)
+    return links.as_table(job.saved() or job.run(), rows)
+
+
+def form_cohort(manifest: Manifest, found: pd.DataFrame | None, review: pd.DataFrame, recipe: Recipe) -> Cohort:
+    """Group by ids, identical pixels and the `found` links as reviewed; then deal the groups into folds."""
+    images = manifest.images.copy()
+    identical = groups.identical_pairs(images)
+    reviewed, absent = apply_review(images, identical[:0] if found is None else found, review)
+    all_links = pd.concat([identical.assign(decision=""), reviewed], ignore_index=True).astype({"a": int, "b": int})
+    cohort = Cohort(manifest, images, all_links, [])
+    if absent:
+        manifest.notes.append(f"The review has {counted(absent, 'decision')} on images that are not in this data.")
+    images["group"] = groups.name_groups(images, cohort.pairs)
+    images["role"] = groups.assign_roles(images, cohort.pairs)
+
+    originals = cohort.originals
+    counts = originals["label"].value_counts().to_dict()
+    names = set(images["label"]) - {""}
+    cohort.classes = order_classes({name: counts.get(name, 0) for name in names}, recipe.positive)
+    folds = assign_folds(originals["label"].to_numpy(str), originals["group"].to_numpy(str), recipe.folds, recipe.seed)
+    images["fold"] = images["group"].map(dict(zip(originals["group"], folds + 1, strict=True))).astype("Int64")
+    return cohort
+
+
+def check_classes(labels: pd.Series) -> None:
+    """What can be refused before any image is opened."""
+    classes = labels.unique()
+    if len(classes) < 2:
+        raise InputError(
+            f"All the images are of one class, {quoted(classes)}, and a study needs two. "
+            "Give the folder that holds the class folders, or choose the labels with --label-column NAME."
+        )
+    if len(classes) > MAX_CLASSES:
+        raise InputError(
+            f"There are {len(classes):,} classes ({quoted(classes, 3)}), over the limit of {MAX_CLASSES}. "
+            "If these are patients or files rather than diagnoses, give a table with --label-column NAME."
+        )
+
+
+def check_trainable(cohort: Cohort, folds: int) -> None:
+    """Every fold must be able to test, and train on, every class."""
+    check_classes(cohort.images["label"])
+    originals = cohort.originals
+    if originals.empty:
+        raise InputError(
+            "No original is left: every image is augmented, or a copy under two labels. Add the originals."
+        )
+    per_class = originals.groupby("label")["group"].nunique().reindex(cohort.classes, fill_value=0)
+    name, fewest = per_class.idxmin(), per_class.min()
+    if fewest < folds:
+        remedies = [f"Use --folds {fewest}"] if fewest > 1 else ["Add patients"]
+        if len(per_class) > 2:
+            remedies += [f'merge it with --set "labels.{name}=other"', f'leave it out with --set "labels.{name}="']
+        raise InputError(
+            f'Class "{name}" has {counted(fewest, "independent group")} (patients, lesions or sets of related '
+            f"photographs), too few for {folds} folds. {', or '.join(remedies)}."
+        )
+    for fold in range(1, folds + 1):
+        for name in set(cohort.classes) - set(originals["label"][originals["fold"].ne(fold)]):
+            raise InputError(f'Every group with "{name}" falls in fold {fold}. Use fewer --folds, or add patients.')

@@ -1,0 +1,95 @@
+"""The audit's results as tables."""
+
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+
+from skinfold.leakage import groups
+from skinfold.leakage.shortcuts import shortcut_guesses
+from skinfold.stats.intervals import estimate
+from skinfold.stats.metrics import Predictions
+from skinfold.study.cohort import Cohort
+from skinfold.study.recipe import Recipe
+
+CONFLICT_REASON = "copies of this photograph have different labels"
+
+_FIXED = ["path", "source", "label", "group", "role", "fold"]
+
+
+def image_table(cohort: Cohort) -> pd.DataFrame:
+    images = cohort.images[cohort.images["role"].ne(groups.CONFLICT)].sort_values("path", ignore_index=True)
+    own = pd.DataFrame(images["columns"].tolist(), index=images.index).fillna("")
+    own = own.rename(columns=lambda name: f"{name} (table)" if name.lower() in [*_FIXED, "given_label"] else name)
+    table = images[_FIXED].join(own)
+    return table if images["label"].equals(images["given_label"]) else table.assign(given_label=images["given_label"])
+
+
+def rejected_table(cohort: Cohort) -> pd.DataFrame:
+    conflicts = cohort.images["path"][cohort.images["role"].eq(groups.CONFLICT)]
+    rows = cohort.manifest.rejected + [(path, CONFLICT_REASON) for path in conflicts]
+    return pd.DataFrame(sorted(rows), columns=["path", "reason"], dtype=str)
+
+
+def pair_table(cohort: Cohort) -> pd.DataFrame:
+    pairs = cohort.pairs
+    conflict = groups.labels_conflict(cohort.images, pairs["a"].to_numpy(), pairs["b"].to_numpy())
+    table = _with_paths(cohort, pairs[["a", "b", "kind", "score"]]).assign(label_conflict=conflict.astype(int))
+    return table.sort_values(["path_a", "path_b"], ignore_index=True)
+
+
+def chain_table(cohort: Cohort) -> pd.DataFrame:
+    chains = groups.chain_links(cohort.images, cohort.pairs)
+    return _with_paths(cohort, chains[["a", "b", "kind", "score", "group", "group_size", "joined"]])
+
+
+def class_table(cohort: Cohort) -> pd.DataFrame:
+    """For each class (a blank is no label): its originals, their groups, and its other files."""
+    images = cohort.images
+    names = cohort.classes + [""] * bool(images["label"].eq("").any())
+    roles = {
+        groups.ORIGINAL: "images",
+        groups.COPY: "copies",
+        groups.AUGMENTED: "augmented",
+        groups.CONFLICT: "conflicts",
+    }
+    table = pd.crosstab(images["label"], images["role"]).reindex(index=names, columns=roles, fill_value=0)
+    table.insert(1, "groups", cohort.originals.groupby("label")["group"].nunique().reindex(names, fill_value=0))
+    return table.rename(columns=roles).rename_axis(index="class", columns=None).reset_index()
+
+
+def overlap_table(cohort: Cohort) -> pd.DataFrame:
+    """How many of one source's images share a group with another source."""
+    images = cohort.images[~cohort.images["augmented"]]
+    held = {name: images["group"][images["source"].eq(name)] for name in cohort.manifest.sources}
+    rows = [(a, b, len(held[a]), held[a].isin(held[b]).sum()) for a, b in permutations(held, 2)]
+    return pd.DataFrame(rows, columns=["source", "other_source", "images", "related"])
+
+
+def own_split_table(cohort: Cohort) -> pd.DataFrame:
+    """How many images of the user's own validation and test sets have a relative in their training set."""
+    held = dict(iter(cohort.images.groupby("split")["group"]))
+    tested = [name for name in ("validation", "test") if name in held and "train" in held]
+    rows = [(name, len(held[name]), held[name].isin(held["train"]).sum()) for name in tested]
+    return pd.DataFrame(rows, columns=["split", "images", "related"])
+
+
+def shortcut_table(cohort: Cohort, recipe: Recipe) -> pd.DataFrame:
+    """The AUC of each cue alone, on the study's own folds. Empty where there are too few labels to tell."""
+    images = cohort.originals[cohort.originals["label"].ne("")]
+    classes, labels = np.unique(images["label"].to_numpy(str), return_inverse=True)
+    rows = []
+    if len(classes) > 1 and images.groupby("label")["fold"].nunique().min() > 1:
+        folds, group = images["fold"].to_numpy(int), images["group"].factorize(sort=True)[0]
+        for cue, guess in shortcut_guesses(images, labels, folds, recipe.seed).items():
+            predictions = Predictions(labels, guess.argmax(axis=1), guess, group)
+            auc = estimate(predictions, folds, min(recipe.resamples, 400), recipe.seed)["auc", None]
+            rows.append((cue, auc.value, auc.ci_low, auc.ci_high))
+    table = pd.DataFrame(rows, columns=["cue", "auc", "ci_low", "ci_high"])
+    return table.sort_values("auc", ascending=False, ignore_index=True)
+
+
+def _with_paths(cohort: Cohort, links: pd.DataFrame) -> pd.DataFrame:
+    paths = cohort.images["path"].to_numpy()
+    named = links.assign(a=paths[links["a"]], b=paths[links["b"]], score=links["score"].round(4))
+    return named.rename(columns={"a": "path_a", "b": "path_b"}).reset_index(drop=True)
