@@ -25,8 +25,10 @@ def first_alike(images: pd.DataFrame) -> np.ndarray:
 
 
 def identical_pairs(images: pd.DataFrame) -> pd.DataFrame:
-    first = first_alike(images)
-    repeats = np.flatnonzero(first != np.arange(len(images)))
+    """Links to each picture's first file, but for augmented files whose names tie them to it already."""
+    first, by_ids = first_alike(images), tied_by_ids(images)
+    is_known = images["augmented"].to_numpy() & (by_ids == by_ids[first])
+    repeats = np.flatnonzero((first != np.arange(len(images))) & ~is_known)
     return pd.DataFrame({"a": first[repeats], "b": repeats, "kind": IDENTICAL, "score": 1.0})
 
 

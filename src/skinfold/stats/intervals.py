@@ -35,6 +35,9 @@ def estimate(rows: Predictions, folds: np.ndarray, resamples: int, seed: int) ->
     estimates = {}
     for key, (value, *by_fold) in measured[0].items():
         low, high = _percentiles([each[key] for each in measured[1:]])
+        if key[0] == "ece":
+            # Noise only adds to ECE, so the lower percentile can lie above the value. The upper one is mirrored.
+            low, high = max(0.0, min(low, 2 * value - high)), max(high, value)
         if value in (0, 1) and key[0] not in _NOT_PROPORTIONS:
             low, high = wilson(value, _groups_behind(rows, *key))
         per_fold = _defined(np.array(by_fold))
