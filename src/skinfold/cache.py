@@ -22,6 +22,9 @@ class Cache:
     def has(self, kind: str, key: str) -> bool:
         return self._path(kind, key).exists()
 
+    def has_any(self, kind: str) -> bool:
+        return (self.folder / kind).is_dir()
+
     def get(self, kind: str, key: str) -> Arrays | None:
         """The entry, or None if it is missing or damaged."""
         return read_arrays(self._path(kind, key))

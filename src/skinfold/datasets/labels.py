@@ -8,7 +8,7 @@ from skinfold.errors import InputError, nearest, quoted
 
 OTHER = "other"
 
-_NEGATIVE = re.compile(r"others?|normal|healthy|benign|controls?|neg(ative)?|false|absent|0|no|no[nt].+")
+_NEGATIVE = re.compile(r"others?|normal|healthy|benign|controls?|neg(ative)?|false|absent|0|no|non.+|not(?!e).+")
 
 
 def spelling_key(label: str) -> str:

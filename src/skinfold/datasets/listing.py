@@ -7,6 +7,7 @@ import pandas as pd
 
 from skinfold.datasets.columns import find_ids, find_labels, squeezed
 from skinfold.datasets.folders import read_folders, split_named, split_of
+from skinfold.datasets.gathering import gather_tables
 from skinfold.datasets.matching import FileIndex, find_image_column
 from skinfold.datasets.source import Entry, ReadOptions, Source
 from skinfold.datasets.table import read_table
@@ -32,31 +33,8 @@ def read_listing(path: Path, contents: Contents, options: ReadOptions) -> Source
 def read_tables_in(contents: Contents, options: ReadOptions) -> Source | None:
     """The folder as its own tables describe it, or None if no table in it names its images."""
     index = FileIndex(contents.images, contents.root)
-    tables: dict[str, pd.DataFrame] = {}
-    for path in contents.tables:
-        if path.name.startswith("hmnist_") or not path.stat().st_size:  # HAM10000's tables of pixel values
-            continue
-        table = read_table(path, options.sheet, options.encoding)
-        if _names_images(table, index):
-            tables[str(path.relative_to(contents.root))] = table
-    if len(tables) > 1:
-        raise InputError(
-            f"Several tables in {contents.root} name its images: {quoted(tables)}. "
-            "Give the one to use instead of the folder, with the labels and the patient ids in it."
-        )
-    for name, table in tables.items():
-        if column := find_image_column(table, index, options):
-            return _read_rows(name, table, column, index, contents, options)
-    return None
-
-
-def _names_images(table: pd.DataFrame, index: FileIndex) -> bool:
-    """Whether some column names files, and is not a few small numbers that happen to be names too."""
-    for column in table:
-        hits = [text for text in table[column].unique() if index.candidates(text)]
-        if len(hits) > len(table) / 2 or not all(text.isdigit() for text in hits):
-            return True
-    return False
+    found = gather_tables(contents, index, options)
+    return found and _read_rows(*found, index, contents, options)
 
 
 def _read_rows(
@@ -82,14 +60,16 @@ def _read_rows(
     entries: dict[Path, Entry] = {}
     contradicted = set()
     cells = own.to_numpy().tolist()
-    for number, text, row_ids, values in zip(table.index, table[column], ids, cells, strict=True):
+    for position, (number, text, row_ids, values) in enumerate(
+        zip(table.index, table[column], ids, cells, strict=True)
+    ):
         row = dict(zip(own.columns, values, strict=True))
         files = index.files(text, number)
         if not files:
             source.rejected.append((text or f"{name}, row {number}", "listed in the table, but there is no such file"))
         for path in files:
             base = foldered.get(path, Entry(path))
-            label = base.label if labels is None else labels[number]
+            label = base.label if labels is None else labels.iloc[position]
             if path in entries:
                 entries[path].ids += row_ids
                 if label != entries[path].label:
@@ -100,5 +80,9 @@ def _read_rows(
 
     source.entries = [entry for path, entry in entries.items() if path not in contradicted]
     source.rejected += [(str(path), "listed twice, with different labels") for path in sorted(contradicted)]
-    source.rejected += [(str(path), "no row in the table") for path in contents.images if path not in entries]
+    unlisted = [path for path in contents.images if path not in entries]
+    if labels is None and not id_columns:  # the table only adds notes, so a file loses nothing by its absence
+        source.entries += [foldered[path] for path in unlisted]
+    else:
+        source.rejected += [(str(path), "no row in the table") for path in unlisted]
     return source

@@ -21,7 +21,7 @@ class FileIndex:
     """Finds files by a name, with or without its extension, or by a path written on any machine."""
 
     def __init__(self, files: list[Path], base: Path) -> None:
-        self._base = base
+        self._base, self.size = base, len(files)
         self._by_name: dict[str, list[Path]] = defaultdict(list)
         for path in files:
             for name in (path.name, path.stem):

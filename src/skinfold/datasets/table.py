@@ -7,6 +7,7 @@ import unicodedata
 from collections import Counter
 from itertools import islice
 from pathlib import Path
+from statistics import median_high
 
 import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook
@@ -73,14 +74,15 @@ def _text_rows(path: Path, encoding: str) -> Rows:
 
 
 def _sheet_rows(path: Path, name: str | None) -> Rows:
-    with CalamineWorkbook.from_path(path, load_merged_cells=path.suffix.lower() != ".ods") as book:
+    with CalamineWorkbook.from_path(path) as book:
         if name is not None and name not in book.sheet_names:
             raise InputError(f'{path.name} has no sheet "{name}". {nearest(name, book.sheet_names)}')
-        sheets = [book.get_sheet_by_name(each) for each in ([name] if name else book.sheet_names)]
+        names, has_merges = [name] if name else book.sheet_names, path.suffix.lower() != ".ods"
+        sheets = [book.get_sheet_by_name(each, load_merged_cells=has_merges) for each in names]
     filled = [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1] or sheets[:1]
     if len(filled) > 1:
-        names = quoted(sheet.name for sheet in filled)
-        raise InputError(f"{path.name} has tables on several sheets: {names}. Choose one with --sheet NAME.")
+        listed = quoted(sheet.name for sheet in filled)
+        raise InputError(f"{path.name} has tables on several sheets: {listed}. Choose one with --sheet NAME.")
     rows = [
         [str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell) for cell in row]
         for row in filled[0].to_python(skip_empty_area=False)
@@ -92,14 +94,19 @@ def _sheet_rows(path: Path, name: str | None) -> Rows:
     return rows
 
 
+def _header_row(rows: dict[int, list[str]]) -> int:
+    """The first row as wide and as full as the rows of data are, which a title or a note above them is not."""
+    filled = {number: [place for place, cell in enumerate(row) if cell] for number, row in rows.items()}
+    reach, count = (median_high(map(measure, filled.values())) for measure in (max, len))
+    enough = max(count - 1, min(2, max(map(len, filled.values()))))  # an index column may have no name
+    headers = (n for n, places in filled.items() if places[-1] >= reach and len(places) >= enough)
+    return next((number for number in headers if not rows[number][0].startswith("# ")), next(iter(rows)))
+
+
 def _frame(path: Path, rows: dict[int, list[str]], is_workbook: bool) -> pd.DataFrame:
-    filled = {number: sum(map(bool, row)) for number, row in islice(rows.items(), _HEAD)}
-    if not filled:
+    if not rows:
         raise InputError(f"{path.name} is empty.")
-    # A title or a note above the header fills fewer cells than the rows of data do.
-    usual = Counter(filled.values()).most_common(1)[0][0]
-    enough = max(usual - 1, min(2, max(filled.values())))  # an index column may have no name
-    start = next(n for n, count in filled.items() if count >= enough and not rows[n][0].startswith("# "))
+    start = _header_row(dict(islice(rows.items(), _HEAD)))
     header = rows[start]
     body = {number: row for number, row in rows.items() if number > start and row != header}
     for number, row in body.items():

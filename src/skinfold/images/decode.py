@@ -87,8 +87,11 @@ def _to_srgb(image: Image.Image) -> Image.Image:
 
 @lru_cache(maxsize=16)
 def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """The conversion to sRGB. None where viewers ignore the profile: it is for another colour space."""
-    source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+    """The conversion to sRGB. None where viewers ignore the profile: it is damaged, or for another space."""
+    try:
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+    except OSError:
+        return None
     if source.profile.xcolor_space.strip() != {"L": "GRAY"}.get(mode, mode):
         return None
     # Without its one-pixel cache, a transform can be shared between threads.

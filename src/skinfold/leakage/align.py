@@ -24,16 +24,11 @@ class Alignment:
     inliers: np.ndarray
 
 
-def align_keypoints(
-    a: Frame, b: Frame, mirrored: bool, ignored_a: np.ndarray | None = None, ignored_b: np.ndarray | None = None
-) -> Alignment | None:
+def align_keypoints(a: Frame, b: Frame, mirrored: bool) -> Alignment | None:
     ours = (a.descriptors[:, MIRRORED] if mirrored else a.descriptors).astype(np.float32)
     if min(len(ours), len(b.descriptors)) < LEAST_INLIERS:
         return None
     theirs = b.descriptors.astype(np.float32)
-    for descriptors, ignored in ((ours, ignored_a), (theirs, ignored_b)):
-        if ignored is not None:
-            descriptors[ignored] = 0
     # Descriptors have length 512, so this is half the squared distance. Small integers keep it exact.
     distance = 512**2 - ours @ theirs.T
     rows = np.arange(len(ours))

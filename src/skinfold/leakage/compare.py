@@ -31,6 +31,7 @@ class Agreement:
     best: float  # `fine` in the best tenth of the blocks
     echo: float  # how well the frames also agree at another offset, as a tiled watermark or a weave does
     cover: float  # the share of the wider view that the overlap takes
+    shared: float  # the share of the overlap's content that is not padding in the other frame
 
 
 def compare(a: Frame, b: Frame, alignment: Alignment, least_coarse: float) -> Agreement | None:
@@ -81,6 +82,7 @@ def compare(a: Frame, b: Frame, alignment: Alignment, least_coarse: float) -> Ag
         best=_quantile(fine, 0.9),
         echo=_echo(_evened(texture)),
         cover=float(area / max(a.grey.size * shrink**2, b.grey.size)),
+        shared=float(valid.sum() / cv2.countNonZero(cv2.max(regions_a, regions_b))),
     )
 
 

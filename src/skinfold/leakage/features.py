@@ -30,6 +30,14 @@ class Frame:
     points: np.ndarray
     descriptors: np.ndarray
 
+    def without(self, keypoints: np.ndarray) -> "Frame":
+        """The frame with these keypoints unable to match, and the pixels around them counted as padding."""
+        regions, descriptors = self.regions.copy(), self.descriptors.copy()
+        descriptors[keypoints] = 0
+        for position, pose in self.points[keypoints].tolist():
+            cv2.circle(regions, (round(position.real), round(position.imag)), round(5 + abs(pose)), PADDING, -1)
+        return Frame(self.grey, regions, self.points, descriptors)
+
 
 def _frame(picture: Picture) -> Arrays:
     aspect = np.sqrt(np.clip(picture.width / picture.height, 1 / 16, 16))

@@ -50,9 +50,7 @@ def main(folder: Path) -> None:
             is_vote = (near >= 0) & ~ignored[near] & (groups[owners[near]] != groups[owners[rows], None])
             is_vote &= is_vote.cumsum(axis=1) < NEIGHBOURS
             ours, theirs = rows[is_vote.nonzero()[0]], near[is_vote]
-            found.append(
-                _tally(owners[ours], owners[theirs], hands[ours] ^ hands[theirs], points[ours], points[theirs])
-            )
+            found.append(_tally(ours, theirs, hands[ours] ^ hands[theirs], owners, points))
             print(len(images), flush=True)
     np.save(folder / "found.npy", np.concatenate([np.zeros((0, 4), np.int64), *found]))
 
@@ -86,16 +84,30 @@ def _index_keypoints(folder: Path) -> None:
     del parts
     np.save(folder / "vectors.npy", vectors)
     np.save(folder / "hands.npy", np.concatenate(hands))
-    np.save(folder / "index.npy", faiss.serialize_index(_build(vectors, f"PQ{DIMENSIONS // 2}x4fs", PROBES)))
+    np.save(folder / "index.npy", faiss.serialize_index(_build(vectors, PROBES, is_coded=True)))
 
 
-def _build(vectors: np.ndarray, codes: str, probes: int) -> faiss.Index:
-    lists = int(2 * np.sqrt(len(vectors)))
-    index = faiss.index_factory(vectors.shape[1], f"IVF{lists},{codes}" if len(vectors) > _EXACT else "Flat")
-    if not index.is_trained:
-        inverted = faiss.extract_index_ivf(index)
-        inverted.nprobe, inverted.cp.niter, inverted.cp.min_points_per_centroid = probes, 8, 1
-        index.train(_sample(vectors, 40 * lists).astype(np.float32))
+def _build(vectors: np.ndarray, probes: int, is_coded: bool) -> faiss.Index:
+    """Inverted lists, found through a graph of their centres so that the cost a vector hardly grows with size."""
+    size, lists = vectors.shape[1], int(2 * np.sqrt(len(vectors)))
+    index: faiss.Index = faiss.IndexFlatL2(size)
+    if len(vectors) > _EXACT:
+        sample = _sample(vectors, 30 * lists).astype(np.float32)
+        clusters = faiss.Kmeans(size, lists, niter=8, seed=0, min_points_per_centroid=1)
+        clusters.train(sample)
+        centres, threads = faiss.IndexHNSWFlat(size, 16), faiss.omp_get_max_threads()
+        faiss.omp_set_num_threads(1)  # a graph built by several threads differs from run to run
+        centres.add(np.asarray(clusters.centroids))
+        faiss.omp_set_num_threads(threads)
+        centres.hnsw.efSearch = 3 * probes
+        inverted = (
+            faiss.IndexIVFPQFastScan(centres, size, lists, size // 2, 4)
+            if is_coded
+            else faiss.IndexIVFFlat(centres, size, lists)
+        )
+        inverted.nprobe = probes
+        inverted.train(sample)
+        index = inverted
     for start in range(0, len(vectors), 2**18):
         index.add(vectors[start : start + 2**18].astype(np.float32))
     return index
@@ -105,10 +117,15 @@ def _sample(rows: np.ndarray, most: int) -> np.ndarray:
     return rows[np.sort(np.random.default_rng(0).choice(len(rows), min(most, len(rows)), replace=False))]
 
 
-def _tally(ours: np.ndarray, theirs: np.ndarray, mirror: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def _tally(
+    ours: np.ndarray, theirs: np.ndarray, mirror: np.ndarray, owners: np.ndarray, points: np.ndarray
+) -> np.ndarray:
     """Rows of (image, candidate, mirrored, votes): the best candidates, by pairs of votes that agree."""
-    a = np.where(mirror[:, None], a.conj(), a)
-    pair = (ours.astype(np.int64) << 32) | (theirs.astype(np.int64) << 1) | mirror
+    pair = (owners[ours].astype(np.int64) << 32) | (owners[theirs].astype(np.int64) << 1) | mirror
+    _, which, counts = np.unique(pair, return_inverse=True, return_counts=True)
+    kept = counts[which] > 1  # most votes are the only one for their pair
+    pair, a, b = pair[kept], points[ours[kept]], points[theirs[kept]]
+    a = np.where(mirror[kept, None], a.conj(), a)
     order = np.lexsort((np.angle(b[:, 1] / a[:, 1]), pair))
     pair, a, b = pair[order], a[order], b[order]
     firsts = [np.flatnonzero(pair[gap:] == pair[:-gap]) for gap in range(1, _WINDOW + 1)]
@@ -124,10 +141,12 @@ def _tally(ours: np.ndarray, theirs: np.ndarray, mirror: np.ndarray, a: np.ndarr
 def _lookalikes(outlines: np.ndarray) -> np.ndarray:
     """Rows of (image, candidate, turn, 0), where `outlines` is images x 8 turns x dimensions."""
     count, turns, _ = outlines.shape
-    index = _build(outlines[:, 0], "Flat", 8)
+    index = _build(outlines[:, 0], 2 * PROBES, is_coded=False)
     distances, near = index.search(outlines.reshape(count * turns, -1).astype(np.float32), LOOKALIKES + 1)
     distances, near = distances.reshape(count, -1), near.reshape(count, -1)
-    distances[(near == np.arange(count)[:, None]) | (near < 0) | ~outlines.any(axis=(1, 2))[:, None]] = np.inf
+    distances[
+        (near == np.arange(count)[:, None]) | (near < 0) | (np.abs(outlines[:, 0]).sum(axis=1, keepdims=True) < 0.5)
+    ] = np.inf
     best = np.argsort(distances, axis=1, kind="stable")[:, :LOOKALIKES]
     images, ranks = np.nonzero(np.take_along_axis(distances, best, axis=1) < 2 * (1 - LEAST_LIKENESS))
     slots = best[images, ranks]

@@ -69,7 +69,7 @@ def find_overlays(evidence: Iterable[Evidence]) -> dict[int, np.ndarray]:
             for image, keypoints in zip((each.a, each.b), each.alignment.inliers, strict=True):
                 witnessed.setdefault(image, Counter()).update(keypoints.tolist())
     return {
-        image: np.array(sorted(counts))
+        image: np.array(sorted(keypoint for keypoint, count in counts.items() if count > 1))
         for image, counts in witnessed.items()
         if sum(count >= _WITNESSES for count in counts.values()) >= _WITNESS_INLIERS // 2
     }
@@ -97,7 +97,8 @@ def kind_of(evidence: Evidence, overlays: dict[int, np.ndarray]) -> str | None:
     is_doubtful = is_patchy or pixels.echo > _MOST_ECHO or rests_on_overlay(evidence, overlays)
     if pixels.skin < _LEAST_SKIN or (is_doubtful and pixels.coarse < _EXACT):
         return None
-    return COPY if evidence.shift < _COPY_SHIFT and pixels.coarse > 0.97 and pixels.medium > 0.85 else RELATED
+    is_whole = evidence.shift < _COPY_SHIFT and pixels.shared > 0.9
+    return COPY if is_whole and pixels.coarse > 0.97 and pixels.medium > 0.85 else RELATED
 
 
 def _rows(inliers: int) -> list[tuple[float, ...]]:

@@ -36,7 +36,7 @@ def rows_to_search(images: pd.DataFrame) -> np.ndarray:
 
 def find_links(load: Callable[[int], Frame], count: int, progress: Progress) -> Arrays:
     """Links among `count` frames: `pairs` of their numbers, `kinds` (positions in KINDS), `scores` and `regions`."""
-    frame = lru_cache(512)(load)
+    frame = lru_cache(256)(load)
     links: dict[tuple[int, int], tuple[int, Evidence]] = {}
 
     def link(evidence: list[Evidence], overlays: Overlays) -> None:
@@ -49,7 +49,7 @@ def find_links(load: Callable[[int], Frame], count: int, progress: Progress) -> 
         with tempfile.TemporaryDirectory(prefix="skinfold-") as scratch:
             search = Search(Path(scratch), map(load, range(count)), progress)
             first = _merged(search.candidates())
-            evidence = _check(first, frame, {}, "Checking candidate pairs", progress)
+            evidence = _check(first, frame, "Checking candidate pairs", progress)
             overlays = find_overlays(evidence)
             link(evidence, overlays)
 
@@ -58,9 +58,9 @@ def find_links(load: Callable[[int], Frame], count: int, progress: Progress) -> 
             second = _merged(search.beyond(group, np.union1d(crowded, list(overlays)).astype(int), overlays))
             misled = {(each.a, each.b) for each in evidence if rests_on_overlay(each, overlays)}
             settled = {each for each in first if (each.a, each.b) not in misled}
-            more = _check(
-                [each for each in second if each not in settled], frame, overlays, "Checking more pairs", progress
-            )
+            unsettled = [each for each in second if each not in settled]
+            bare = lru_cache(256)(lambda n: frame(n).without(overlays[n]) if n in overlays else frame(n))
+            more = _check(unsettled, bare, "Checking more pairs", progress)
             link(more, find_overlays(evidence + more))
 
     found = [links[pair] for pair in sorted(links)]
@@ -95,16 +95,13 @@ def _merged(candidates: Iterable[Candidate]) -> list[Candidate]:
 
 
 def _check(
-    candidates: list[Candidate], frame: Callable[[int], Frame], overlays: Overlays, title: str, progress: Progress
+    candidates: list[Candidate], frame: Callable[[int], Frame], title: str, progress: Progress
 ) -> list[Evidence]:
     def check(candidate: Candidate) -> Evidence | None:
         a, b = frame(candidate.a), frame(candidate.b)
-        if candidate.by_keypoints:
-            alignment = align_keypoints(
-                a, b, bool(candidate.turn), overlays.get(candidate.a), overlays.get(candidate.b)
-            )
-        else:
-            alignment = align_whole(a, b, candidate.turn)
+        alignment = (
+            align_keypoints(a, b, bool(candidate.turn)) if candidate.by_keypoints else align_whole(a, b, candidate.turn)
+        )
         pixels = alignment and compare(a, b, alignment, least_coarse(alignment.inliers.shape[1]))
         if not alignment or not pixels:
             return None

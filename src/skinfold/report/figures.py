@@ -66,7 +66,7 @@ def _square(x_label: str, y_label: str) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def _curves(curves: dict[str, tuple[np.ndarray, ...]], counts: np.ndarray, is_roc: bool) -> Figure:
+def _curves(curves: dict[str, tuple[np.ndarray, np.ndarray, np.ndarray]], counts: np.ndarray, is_roc: bool) -> Figure:
     figure, axes = _square(*(("1 − specificity", "Sensitivity") if is_roc else ("Recall (sensitivity)", "Precision")))
     hits, support, called = counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0)
     precision_at = np.where(called > 0, hits / called.clip(1), np.nan)
@@ -113,7 +113,7 @@ def _confusion(counts: np.ndarray, classes: list[str]) -> Figure:
     names = [_short(name, 20) for name in classes]
     is_slanted = max(map(len, names)) * size > 45
     axes.set_xticks(range(size), names, rotation=40 * is_slanted, ha="right" if is_slanted else "center")
-    axes.set_yticks(range(size), names, **({"rotation": 90, "va": "center"} if size == 2 else {}))
+    axes.set_yticks(range(size), names, rotation=90 * (size == 2), va="center")
     axes.tick_params(length=0)
     for (row, column), count in np.ndenumerate(counts) if size <= 30 else ():
         text = f"{count:,}\n{shares[row, column]:.0%}" if size <= 4 else f"{count:,}"

@@ -17,7 +17,7 @@ def write_review(result: Audit, images: pd.DataFrame, links: pd.DataFrame, thumb
     links = links.sort_values(["joined", "conflict", "is_fixed", "score"], ascending=[False, False, True, True])
     rows, numbers = np.unique(links[["a", "b"]].to_numpy(int), return_inverse=True)
     shown = images.iloc[rows]
-    regions = links.reindex(columns=["region_a", "region_b"]).fillna("")
+    regions = links.reindex(columns=["region_a", "region_b"]).astype(object).fillna("")
     data = {
         "study": result.provenance["data_fingerprint"],
         "images": shown[["path", "key", "source", "given_label", "role", "group", "width", "height"]].to_dict(

@@ -73,13 +73,11 @@ def plan(data: Data, out: str | Path | None = None, **keywords: Unpack[RunKeywor
     widths = []
     for backbone in backbones:
         extractor = Extractor(backbone, recipe.image_size, device)
-        each, width = extractor.rehearse()
+        widths.append(extractor.check())
+        each = extractor.seconds_an_image()
         seconds[backbone.name + ("" if backbone.sha256 else " (to download)")] = each * uncached(extractor.kind)
-        widths.append(width)
-    splits = make_splits(
-        np.arange(len(originals)), cohort.class_numbers(originals), originals["group"].to_numpy(str),
-        originals["fold"].to_numpy(int), recipe.seed,
-    )  # fmt: skip
+    labels, groups = cohort.class_numbers(originals), originals["group"].to_numpy(str)
+    splits = make_splits(labels, groups, originals["fold"].to_numpy(int), recipe.seed)
     fits = {s.side.rows[s.side.inner != k].tobytes() for s in splits for k in (-1, *np.unique(s.side.inner))}
     seconds["heads"] = _seconds_for_heads(recipe, len(originals), sum(widths), len(fits))
     seconds["metrics and report"] = _REPORT_SECONDS[0] + _REPORT_SECONDS[1] * len(originals)
@@ -114,7 +112,7 @@ def _seconds_for_frames(paths: pd.Series) -> float:
 
 
 def _seconds_for_heads(recipe: Recipe, images: int, width: int, fits: int) -> float:
-    """From one epoch over as many features as all the members have. The naive split adds a fit a fold."""
+    """From one epoch over as many features as all the members have. The naive split needs as many fits."""
     settings = HeadSettings(**recipe.head.model_dump())
     rows = min(images * (recipe.folds - 1) // recipe.folds, 2000)
     features = np.random.default_rng(0).random((rows, width), np.float32)
@@ -122,11 +120,11 @@ def _seconds_for_heads(recipe: Recipe, images: int, width: int, fits: int) -> fl
     with threads_each(1):
         for epochs in (1, 1, 3):  # the first warms up
             start = time.perf_counter()
-            train_heads(features.copy(), np.arange(rows) % 2, 2, replace(settings, epochs=epochs), 0.5, [epochs], 0)
+            train_heads(features.copy(), np.arange(rows) % 2, 2, replace(settings, epochs=epochs), 0.5, 0)
             taken.append(time.perf_counter() - start)
     one_fit = taken[1] + max(0.0, taken[2] - taken[1]) / 2 * (settings.epochs - 1)
     scale = max(1.0, 0.7 * images / rows)
-    return one_fit * scale * (fits * len(settings.dropout) + recipe.folds) / min(cores(), 6)
+    return one_fit * scale * 2 * fits * len(settings.dropout) / min(cores(), 6)
 
 
 def _duration(seconds: float) -> str:

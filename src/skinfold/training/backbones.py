@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import huggingface_hub
 import timm
@@ -25,7 +26,7 @@ class Backbone:
     def build(self, size: int) -> torch.nn.Module:
         """The network without its classifier, in evaluation mode."""
         config = timm.get_pretrained_cfg(self.tag)
-        sized = {"img_size": size} if config and config.fixed_input_size else {}
+        sized: dict[str, Any] = {"img_size": size} if config and config.fixed_input_size else {}
         try:
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(0)

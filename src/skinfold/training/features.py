@@ -63,13 +63,22 @@ class Extractor:
         with threads_each(max(1, cores() // self._workers)):
             yield from in_threads(forward, batches, self._workers)
 
-    def rehearse(self) -> tuple[float, int]:
-        """Seconds an image takes here, and the number of features."""
+    def check(self) -> int:
+        """The number of features. A backbone that cannot give any at this size is refused now, not hours in."""
+        try:
+            return np.concatenate(list(self.embed([np.zeros((1, self.size, self.size, 3), np.uint8)]))).shape[1]
+        except (RuntimeError, AssertionError, TypeError, AttributeError) as error:
+            raise InputError(
+                f"{self.backbone.name} does not run at {self.size} px on {self.device.hardware}: "
+                f"{' '.join(str(error).split())[:200]}. Choose another --backbone, or --set image_size=N."
+            ) from error
+
+    def seconds_an_image(self) -> float:
         batches = [np.zeros((self._batch, self.size, self.size, 3), np.uint8)] * self._workers
-        width = list(self.embed(batches))[0].shape[1]  # noqa: RUF015 (every worker must warm up)
+        list(self.embed(batches))  # every worker warms up
         start = time.perf_counter()
         images = sum(map(len, self.embed(batches * 2)))
-        return (time.perf_counter() - start) / images, width
+        return (time.perf_counter() - start) / images
 
     @cached_property
     def _embedder(self) -> torch.nn.Module:

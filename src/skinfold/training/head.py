@@ -55,10 +55,9 @@ def train_heads(
     classes: int,
     settings: HeadSettings,
     dropout: float,
-    stops: list[int],
     seed: int,
-) -> dict[int, Head]:
-    """One training run, and the head that it gives after each of `stops` epochs. Overwrites `features`.
+) -> list[Head]:
+    """One training run, and the head that it gives after each of `settings.stops` epochs. Overwrites `features`.
 
     The rate is constant and a head is the mean of the weights over the later half of its epochs
     (Izmailov et al. 2018), so the shorter runs come free with the longest.
@@ -88,8 +87,8 @@ def train_heads(
     masks = (uniform(_MASKS, width + settings.hidden) >= dropout) / (1 - dropout)
     steps = min(rows, max(_LEAST_STEPS, -(-rows // _LARGEST_BATCH)))
 
-    sums = {epochs: [torch.zeros_like(layer) for layer in layers] for epochs in stops}
-    for epoch in range(max(stops)):
+    sums = {epochs: [torch.zeros_like(layer) for layer in layers] for epochs in settings.stops}
+    for epoch in range(settings.epochs):
         windows = torch.randint(_MASKS - _LARGEST_BATCH, (steps,), generator=random).tolist()
         for step, batch in enumerate(torch.randperm(rows, generator=random).tensor_split(steps)):
             warm_up = min(1.0, (epoch * steps + step + 1) / (2 * steps))
@@ -105,10 +104,10 @@ def train_heads(
                     total.add_(layer.detach(), alpha=1 / (epochs - epochs // 2))
 
     shared = {"mean": mean.numpy(), "scale": scale.numpy(), "dropout": np.array(dropout)}
-    return {
-        epochs: Head(shared | {"epochs": np.array(epochs)} | dict(zip(_LAYERS, map(np.asarray, totals), strict=True)))
+    return [
+        Head(shared | {"epochs": np.array(epochs)} | dict(zip(_LAYERS, map(np.asarray, totals), strict=True)))
         for epochs, totals in sums.items()
-    }
+    ]
 
 
 def _standardised(features: torch.Tensor, mean: torch.Tensor, scale: torch.Tensor) -> torch.Tensor:

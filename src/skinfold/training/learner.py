@@ -24,7 +24,7 @@ class FrozenLearner:
 
     def __init__(self, features: np.ndarray, classes: int, settings: HeadSettings, seed: int) -> None:
         self._features, self._classes, self._settings, self._seed = features, classes, settings, seed
-        self._fits: dict[str, dict[int, Head]] = {}
+        self._fits: dict[str, list[Head]] = {}
         self._locks: dict[str, threading.Lock] = {}
 
     def fit(self, side: TrainingSide) -> tuple[Head, np.ndarray]:
@@ -38,10 +38,6 @@ class FrozenLearner:
         best = int(np.argmin([calibrated_loss(logits, side.labels) for logits in held_out]))
         return candidates[best], held_out[best]
 
-    def refit(self, like: Head, rows: np.ndarray, labels: np.ndarray) -> Head:
-        """A head with the regularisation of `like`, trained on other rows."""
-        return self._train(rows, labels, like.dropout, [like.epochs])[like.epochs]
-
     def logits(self, head: Head, rows: np.ndarray) -> np.ndarray:
         return head.logits(self._features[rows])
 
@@ -51,10 +47,9 @@ class FrozenLearner:
             key = digest(rows, labels, dropout)
             with self._locks.setdefault(key, threading.Lock()):
                 if key not in self._fits:
-                    self._fits[key] = self._train(rows, labels, dropout, self._settings.stops)
-            heads += self._fits[key].values()
+                    seed = int(digest(self._seed, rows)[:12], 16)
+                    self._fits[key] = train_heads(
+                        self._features[rows], labels, self._classes, self._settings, dropout, seed
+                    )
+            heads += self._fits[key]
         return heads
-
-    def _train(self, rows: np.ndarray, labels: np.ndarray, dropout: float, stops: list[int]) -> dict[int, Head]:
-        seed = int(digest(self._seed, rows)[:12], 16)
-        return train_heads(self._features[rows], labels, self._classes, self._settings, dropout, stops, seed)

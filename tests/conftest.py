@@ -1,0 +1,57 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from making import TINY, drawn_dataset
+
+import skinfold
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["SKINFOLD_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("needs the real datasets in ../shared/data")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def dataset(tmp_path_factory):
+    return drawn_dataset(tmp_path_factory.mktemp("drawn") / "photos")
+
+
+@pytest.fixture(scope="session")
+def study(dataset, tmp_path_factory):
+    return skinfold.run(dataset, tmp_path_factory.mktemp("study") / "run", **TINY)
+
+
+@pytest.fixture(scope="session")
+def browser():
+    chromium = shutil.which("chromium")
+    if not chromium:
+        pytest.skip("needs Chromium on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        flags = ["--disable-background-networking", "--disable-component-update"]
+        yield playwright.chromium.launch(executable_path=chromium, args=flags)
+
+
+@pytest.fixture
+def page(browser):
+    """A page that fails its test on any script error or request beyond the file itself."""
+    context, faults = browser.new_context(), []
+    opened = context.new_page()
+    opened.on("pageerror", faults.append)
+    opened.on("dialog", faults.append)
+    opened.on("request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or faults.append(request))
+    yield opened
+    context.close()
+    assert not faults

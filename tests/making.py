@@ -1,0 +1,46 @@
+"""Images, folders and settings that tests share."""
+
+import zlib
+
+import numpy as np
+from PIL import Image
+
+from skinfold.study.synthetic import draw_dataset, draw_skin, photograph_of
+
+BACKBONES = ["test_efficientnet", "test_resnet"]
+TINY_SETTINGS = {"image_size": 64, "resamples": 200, **{f"weights.{name}": "random" for name in BACKBONES}}
+TINY = {"backbones": BACKBONES, "settings": TINY_SETTINGS, "quiet": True}
+TINY_FLAGS = [f"--backbone={name}" for name in BACKBONES] + [f"--set={k}={v}" for k, v in TINY_SETTINGS.items()]
+IDS_ONLY = {"audit.content": False}
+
+
+def tiny(settings=None, **keywords):
+    return TINY | {"settings": TINY_SETTINGS | (settings or {})} | keywords
+
+
+def drawn_dataset(folder):
+    draw_dataset(folder, patients=30)
+    return folder
+
+
+def photograph(seed):
+    random = np.random.default_rng(seed)
+    return photograph_of(draw_skin(random, random.random()), random)
+
+
+def save(image, path, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    image.save(path, **options)
+    return path
+
+
+def scatter(root, *names):
+    """A small, distinct picture at each name."""
+    for name in names:
+        pixels = np.random.default_rng(zlib.crc32(name.encode())).integers(0, 256, (8, 8, 3), np.uint8)
+        save(Image.fromarray(pixels), root / name, format="PNG")
+    return root
+
+
+def by_name(table, column):
+    return dict(zip(table["path"].str.replace("\\", "/").str.rsplit("/", n=1).str[-1], table[column], strict=True))

@@ -1,0 +1,119 @@
+import io
+
+import numpy as np
+import pytest
+from PIL import Image, ImageCms
+
+from skinfold.cache import Cache
+from skinfold.errors import InputError
+from skinfold.images import store as store_module
+from skinfold.images.decode import Unreadable, decode, to_square
+from skinfold.images.store import ImageStore, square_view
+
+RAMP = np.linspace(20, 230, 48 * 64).reshape(48, 64).astype(np.uint8)
+PICTURE = Image.fromarray(np.dstack([RAMP, RAMP[::-1], 255 - RAMP]))
+
+
+def encoded(image, file_format, **options):
+    stream = io.BytesIO()
+    image.save(stream, file_format, **options)
+    return stream.getvalue()
+
+
+def pixels(data):
+    return np.asarray(decode(data).image).astype(int)
+
+
+@pytest.mark.parametrize("file_format", ["JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP"])
+def test_formats_give_the_picture(file_format):
+    assert np.abs(pixels(encoded(PICTURE, file_format)) - np.asarray(PICTURE)).mean() < 4
+
+
+@pytest.mark.parametrize("file_format", ["JPEG", "PNG", "TIFF", "WEBP", "HEIF", "AVIF"])
+def test_exif_rotation_is_applied_once(file_format):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    picture = decode(encoded(PICTURE.transpose(Image.Transpose.ROTATE_90), file_format, exif=exif.tobytes()))
+    assert (picture.width, picture.height) == PICTURE.size
+    assert np.abs(np.asarray(picture.image).astype(int) - np.asarray(PICTURE)).mean() < 4
+
+
+@pytest.mark.parametrize("file_format", ["PNG", "TIFF"])
+def test_sixteen_bits_are_scaled_not_clipped(file_format):
+    assert (pixels(encoded(Image.fromarray(RAMP.astype(np.uint16) * 257), file_format))[..., 0] == RAMP).all()
+
+
+def test_cmyk_palette_and_transparency_look_as_in_a_viewer():
+    assert np.abs(pixels(encoded(PICTURE.convert("CMYK"), "JPEG")) - np.asarray(PICTURE)).mean() < 4
+    assert np.abs(pixels(encoded(PICTURE.quantize(), "PNG")) - np.asarray(PICTURE)).mean() < 4
+    assert (pixels(encoded(Image.new("RGBA", (4, 4), (9, 9, 9, 0)), "PNG")) == 255).all()
+
+
+def test_a_colour_profile_is_converted_to_srgb():
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    swapped = srgb.replace(b"rXYZ", b"____").replace(b"bXYZ", b"rXYZ").replace(b"____", b"bXYZ")
+    shown = pixels(encoded(Image.new("RGB", (4, 4), (200, 80, 10)), "PNG", icc_profile=swapped))
+    assert np.abs(shown[0, 0] - [10, 80, 200]).max() <= 2
+
+
+def test_a_damaged_colour_profile_is_ignored_as_viewers_do():
+    assert (pixels(encoded(PICTURE, "PNG", icc_profile=b"nonsense" * 30)) == np.asarray(PICTURE)).all()
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"", "empty"),
+        (b"<html>Not found</html>", "not an image"),
+        (encoded(PICTURE, "JPEG", quality=100)[:-300], "truncated"),
+        (encoded(Image.new("1", (12_000, 10_001)), "PNG")[:200], "120 megapixels"),
+    ],
+    ids=["empty", "html", "truncated", "huge"],
+)
+def test_bad_files_name_the_cause(data, cause):
+    with pytest.raises(Unreadable, match=cause):
+        decode(data)
+
+
+def test_a_large_jpeg_is_decoded_reduced_and_keeps_its_whole_frame():
+    large = Image.new("RGB", (4000, 3000), "white")
+    large.paste("red", (3600, 0, 4000, 3000))
+    picture = decode(encoded(large, "JPEG"))
+    assert (picture.image.size, picture.width, picture.height) == ((500, 375), 4000, 3000)
+    assert to_square(picture.image, 224)[100, -1, 1] < 10
+
+
+@pytest.fixture
+def scanned(tmp_path):
+    PICTURE.save(tmp_path / "a.png")
+    store = ImageStore(Cache(tmp_path / "cache"))
+    return store, store.scan(tmp_path / "a.png", [square_view(32)]).key
+
+
+def test_each_file_is_decoded_once(tmp_path, monkeypatch):
+    calls = []
+    monkeypatch.setattr(store_module, "decode", lambda *given: calls.append(1) or decode(*given))
+    PICTURE.save(tmp_path / "a.png")
+    for _ in range(2):
+        store = ImageStore(Cache(tmp_path / "cache"))
+        store.get(square_view(32), store.scan(tmp_path / "a.png", [square_view(32), square_view(64)]).key)
+    assert len(calls) == 1
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data[:-9] + b"123456789", lambda data: b""])
+def test_a_damaged_cache_entry_is_made_again(scanned, damage):
+    store, key = scanned
+    entry = next((store.cache.folder / "square-32").rglob(key))
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert (store.get(square_view(32), key)["rgb"] == to_square(PICTURE, 32)).all()
+
+
+def test_a_file_that_changes_midway_is_noticed(scanned, tmp_path):
+    store, key = scanned
+    PICTURE.rotate(5).save(tmp_path / "a.png")
+    with pytest.raises(InputError, match="changed while"):
+        store.get(square_view(48), key)
+
+
+def test_the_cache_is_private(scanned):
+    assert scanned[0].cache.folder.stat().st_mode & 0o077 == 0

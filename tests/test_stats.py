@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+from scipy.special import expit, softmax
+from scipy.stats import norm
+from sklearn import metrics as sk
+from statsmodels.stats.proportion import proportion_confint
+
+from skinfold.stats.curves import confusion, threshold_curve
+from skinfold.stats.intervals import difference, estimate, wilson
+from skinfold.stats.metrics import Predictions, measure
+
+
+def simulated(classes, seed=0, rows=400):
+    random = np.random.default_rng(seed)
+    labels = random.integers(classes, size=rows)
+    logits = (1.5 * np.eye(classes)[labels] + random.normal(size=(rows, classes))).round()  # rounding makes ties
+    probabilities = softmax(logits, axis=1)
+    return Predictions(labels, probabilities.argmax(axis=1), probabilities, np.arange(rows) // 4)
+
+
+def by_scikit_learn(rows, weight):
+    y, called, p = rows.labels, rows.predicted, rows.probabilities
+    is_binary, weighted = rows.classes == 2, {"sample_weight": weight}
+    averaged = weighted | {"average": "binary" if is_binary else "macro"}
+    scored = (y, p[:, 1]) if is_binary else (np.eye(rows.classes)[y], p)
+    confidence, outcome = (p[:, 1], y) if is_binary else (p.max(axis=1), p.argmax(axis=1) == y)
+    bins = [(confidence > n / 15) & (confidence <= (n + 1) / 15) for n in range(15)]
+    negatives = [sk.recall_score(y != c, called != c, **weighted) for c in range(rows.classes)]
+    return {
+        "accuracy": sk.accuracy_score(y, called, **weighted),
+        "balanced_accuracy": sk.balanced_accuracy_score(y, called, **weighted),
+        "precision": sk.precision_score(y, called, **averaged),
+        "recall": sk.recall_score(y, called, **averaged),
+        "specificity": negatives[1] if is_binary else np.mean(negatives),
+        "f1": sk.f1_score(y, called, **averaged),
+        "auc": sk.roc_auc_score(*scored, **weighted),
+        "average_precision": sk.average_precision_score(*scored, **weighted),
+        "ece": sum(abs((weight * (outcome - confidence))[each].sum()) for each in bins) / weight.sum(),
+        "brier": sk.brier_score_loss(y, p[:, 1] if is_binary else p, **weighted),
+        "log_loss": sk.log_loss(y, p, **weighted),
+    }
+
+
+@pytest.mark.parametrize("classes", [2, 4, 7])
+def test_metrics_equal_scikit_learns_plain_and_resampled(classes):
+    rows = simulated(classes)
+    weights = np.column_stack([np.ones(100), np.random.default_rng(1).poisson(1, 100)])
+    ours = measure(rows, weights)[0]
+    for column in range(2):
+        expected = by_scikit_learn(rows, weights[rows.groups, column])
+        assert {name: values[column] for name, values in ours.items()} == pytest.approx(expected)
+
+
+def test_curves_equal_scikit_learns():
+    rows = simulated(2)
+    false_rate, recall, precision = threshold_curve(rows.labels == 1, rows.probabilities[:, 1])
+    expected = sk.roc_curve(rows.labels, rows.probabilities[:, 1], drop_intermediate=False)
+    assert np.allclose([false_rate, recall], [expected[0][1:], expected[1][1:]])
+    assert np.allclose(precision, sk.precision_recall_curve(rows.labels, rows.probabilities[:, 1])[0][-2::-1])
+    assert (confusion(rows.labels, rows.predicted, 2) == sk.confusion_matrix(rows.labels, rows.predicted)).all()
+
+
+def test_undefined_is_not_zero_and_absent_classes_are_not_averaged():
+    never = Predictions(np.array([0, 1]), np.array([0, 0]), np.full((2, 2), 0.5), np.arange(2))
+    assert np.isnan(measure(never, np.ones((2, 1)))[0]["precision"])
+    absent = Predictions(np.array([0, 0, 1]), np.array([0, 2, 1]), np.eye(3)[[0, 2, 1]], np.arange(3))
+    assert measure(absent, np.ones((3, 1)))[0]["f1"] == pytest.approx((2 / 3 + 1) / 2)
+
+
+def test_fold_mean_and_sd():
+    rows = simulated(3)
+    folds = rows.groups % 5
+    by_fold = [np.mean((rows.labels == rows.predicted)[folds == fold]) for fold in range(5)]
+    accuracy = estimate(rows, folds, 100, 0)["accuracy", None]
+    assert (accuracy.fold_mean, accuracy.fold_sd) == pytest.approx((np.mean(by_fold), np.std(by_fold, ddof=1)))
+
+
+def test_a_perfect_score_takes_wilsons_interval_on_its_groups():
+    labels = np.repeat([0, 1], [45, 15])
+    estimates = estimate(Predictions(labels, labels, np.eye(2)[labels], np.arange(60) // 3), labels * 0, 100, 0)
+    for metric, groups in [("accuracy", 20), ("recall", 5), ("specificity", 15), ("auc", 5)]:
+        found = estimates[metric, None]
+        assert (found.ci_low, found.ci_high) == pytest.approx(proportion_confint(groups, groups, method="wilson"))
+    assert wilson(0.3, 40) == pytest.approx(proportion_confint(12, 40, method="wilson"))
+
+
+def test_group_intervals_cover_the_truth_where_image_intervals_do_not():
+    random, trials = np.random.default_rng(0), 200
+    truth = {"auc": norm.cdf(1.5 / np.sqrt(2)), "accuracy": norm.cdf(0.75)}
+    covered = {(unit, metric): 0 for unit in ("group", "image") for metric in truth}
+    holds_ece = 0
+    for trial in range(trials):
+        groups = np.repeat(np.arange(150), 4)
+        labels = random.integers(2, size=150)[groups]
+        score = 1.5 * labels - 0.75 + 0.9 * random.normal(size=150)[groups] + np.sqrt(0.19) * random.normal(size=600)
+        p = expit(1.5 * score)  # exactly calibrated
+        for unit, units in [("image", np.arange(600)), ("group", groups)]:
+            found = estimate(
+                Predictions(labels, 1 * (p > 0.5), np.column_stack([1 - p, p]), units), 0 * groups, 200, trial
+            )
+            for metric, value in truth.items():
+                covered[unit, metric] += found[metric, None].ci_low <= value <= found[metric, None].ci_high
+        holds_ece += found["ece", None].ci_low <= found["ece", None].value <= found["ece", None].ci_high
+    assert all(0.9 <= covered["group", metric] / trials <= 0.985 for metric in truth)
+    assert all(covered["image", metric] / trials < 0.85 for metric in truth)
+    assert holds_ece == trials
+
+
+def test_a_paired_difference_of_a_model_with_itself_is_zero():
+    rows = simulated(2)
+    perfect = Predictions(rows.labels, rows.labels, np.eye(2)[rows.labels], rows.groups)
+    assert difference(rows, rows, 100, 0)["auc"][2:] == (0, 0)
+    ours, theirs, low, high = difference(rows, perfect, 100, 0)["accuracy"]
+    assert 0 < low < theirs - ours < high

@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+import safetensors.torch
+import timm
+import torch
+from making import photograph, save
+
+from skinfold.cache import Cache
+from skinfold.errors import InputError
+from skinfold.images.store import ImageStore
+from skinfold.progress import Progress
+from skinfold.training import backbones, learner
+from skinfold.training.backbones import find_backbone
+from skinfold.training.device import choose_device
+from skinfold.training.features import Extractor
+from skinfold.training.head import HeadSettings
+from skinfold.training.learner import FrozenLearner, TrainingSide
+
+CPU = choose_device("cpu", "fp32")
+SETTINGS = HeadSettings(32, [0.0, 0.9], 40, 0.02, 0.0, 0.0)
+PIXELS = np.stack([np.asarray(photograph(seed).resize((224, 224))) for seed in range(3)])
+
+
+def embedded(name, pixels, device=CPU, weights="random"):
+    extractor = Extractor(find_backbone(name, weights), pixels.shape[1], device)
+    return np.concatenate(list(extractor.embed([pixels])))
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["vit_tiny_patch16_224", "convnext_atto", "resnet18", "mobilenetv3_small_050", "swin_tiny_patch4_window7_224",
+     "densenet121", "levit_128s", "deit_tiny_distilled_patch16_224", "efficientformerv2_s0", "eva02_tiny_patch14_224"],
+)  # fmt: skip
+def test_any_family_gives_features_that_do_not_depend_on_the_batch(name):
+    together, alone = embedded(name, PIXELS), embedded(name, PIXELS[2:])
+    assert together.ndim == 2 and (together[0] != together[1]).any()
+    assert (together[2] == alone[0]).all()
+
+
+def test_bf16_features_are_close_to_fp32():
+    exact, fast = (embedded("test_vit", PIXELS[:, :64, :64], choose_device("cpu", each)) for each in ("fp32", "bf16"))
+    assert 0 < np.linalg.norm(fast - exact) < 0.03 * np.linalg.norm(exact)
+
+
+@pytest.mark.skipif(not (torch.cuda.is_available() or torch.backends.mps.is_available()), reason="needs a GPU")
+def test_gpu_features_are_close_to_the_cpus():
+    exact, fast = (embedded("test_vit", PIXELS, device) for device in (CPU, choose_device("auto", "auto")))
+    assert np.linalg.norm(fast - exact) < 0.03 * np.linalg.norm(exact)
+
+
+def test_local_weights_are_used_with_timms_own_normalisation(tmp_path):
+    network = timm.create_model("test_resnet").eval()
+    safetensors.torch.save_file(network.state_dict(), tmp_path / "w.safetensors")
+    mean, std = (torch.tensor(network.pretrained_cfg[name]) for name in ("mean", "std"))
+    images = ((torch.tensor(PIXELS) / 255 - mean) / std).permute(0, 3, 1, 2)
+    expected = network.forward_head(network.forward_features(images), pre_logits=True).detach().numpy()
+    features = embedded("test_resnet", PIXELS, weights=str(tmp_path / "w.safetensors"))
+    assert features[:, : expected.shape[1]] == pytest.approx(expected, abs=1e-4)
+    with pytest.raises(InputError, match="Cannot build resnet18"):
+        embedded("resnet18", PIXELS, weights=str(tmp_path / "w.safetensors"))
+
+
+def test_missing_weights_are_named_and_never_replaced(monkeypatch):
+    def offline(*_):
+        raise OSError("no network")
+
+    monkeypatch.setattr(backbones.huggingface_hub, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(backbones.huggingface_hub, "hf_hub_download", offline)
+    with pytest.raises(InputError, match=r"timm/resnet18\.a1_in1k.*--set weights\.resnet18=FILE"):
+        find_backbone("resnet18", None)
+
+
+def test_misspelt_backbones_and_absent_devices():
+    with pytest.raises(InputError, match='Did you mean "efficientnet_b0"'):
+        find_backbone("eficientnet_b0", None)
+    with pytest.raises(InputError, match="--device"):
+        choose_device("cuda:99", "auto")
+
+
+def test_features_are_computed_once(tmp_path, monkeypatch):
+    store = ImageStore(Cache(tmp_path))
+    keys = [store.scan(save(photograph(n), tmp_path / f"{n}.jpg")).key for n in range(5)]
+    extractor = Extractor(find_backbone("test_resnet", "random"), 64, CPU)
+    first = extractor.features(store, keys, Progress(quiet=True))
+    monkeypatch.setattr(extractor, "embed", None)
+    assert (extractor.features(store, keys[::-1], Progress(quiet=True)) == first[::-1]).all()
+
+
+def test_the_head_learns_what_no_line_can_and_chooses_its_regularisation(monkeypatch):
+    features = np.random.default_rng(0).normal(size=(500, 2)).astype(np.float32)
+    labels, folds = 1 * (features.prod(axis=1) > 0), np.arange(500) % 5
+    trained, train = [], learner.train_heads
+    monkeypatch.setattr(learner, "train_heads", lambda *given: trained.append(1) or train(*given))
+    frozen = FrozenLearner(features, 2, SETTINGS, seed=0)
+    for fold in range(2):
+        rows = np.flatnonzero(folds != fold)
+        head, held_out = frozen.fit(TrainingSide(rows, labels[rows], folds[rows]))
+        assert head.dropout == 0
+        assert (held_out.argmax(axis=1) == labels[rows]).mean() > 0.9
+    assert len(trained) == 2 * (5 + 4)  # the second fold shares one fit with the first
