@@ -30,6 +30,7 @@ class Agreement:
     inner: float  # `medium`'s lower quartile over the blocks among the matched keypoints
     best: float  # `fine` in the best tenth of the blocks
     echo: float  # how well the frames also agree at another offset, as a tiled watermark or a weave does
+    pattern: float  # how well the plainer frame agrees with itself at an offset
     cover: float  # the share of the wider view that the overlap takes
     shared: float  # the share of the overlap's content that is not padding in the other frame
 
@@ -81,6 +82,7 @@ def compare(a: Frame, b: Frame, alignment: Alignment, least_coarse: float) -> Ag
         inner=over(among > 0, 0.25),
         best=_quantile(fine, 0.9),
         echo=_echo(_evened(texture)),
+        pattern=min(_pattern(a.grey), _pattern(b.grey)),
         cover=float(area / max(a.grey.size * shrink**2, b.grey.size)),
         shared=float(valid.sum() / cv2.countNonZero(cv2.max(regions_a, regions_b))),
     )
@@ -118,6 +120,11 @@ def _evened(bands: Planes) -> Planes:
 def _by_block(bands: Planes, block: int) -> np.ndarray:
     ours, theirs = bands
     return _shrunk(ours * theirs, block) / np.sqrt(_shrunk(ours * ours, block) * _shrunk(theirs * theirs, block) + 1e-4)
+
+
+def _pattern(grey: np.ndarray) -> float:
+    half = _shrunk(grey, 2).astype(np.float32)
+    return _echo(2 * _evened([cv2.GaussianBlur(half, (5, 5), 1) - cv2.GaussianBlur(half, (15, 15), 3)]))
 
 
 def _echo(bands: Planes) -> float:

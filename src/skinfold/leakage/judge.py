@@ -36,6 +36,7 @@ class Evidence:
 
     a: int
     b: int
+    points: tuple[np.ndarray, np.ndarray]
     alignment: Alignment
     pixels: Agreement
     regions: tuple[np.ndarray, np.ndarray]
@@ -76,13 +77,15 @@ def find_overlays(evidence: Iterable[Evidence]) -> dict[int, np.ndarray]:
 
 
 def rests_on_overlay(evidence: Evidence, overlays: dict[int, np.ndarray]) -> bool:
-    images = evidence.a, evidence.b
-    if not all(image in overlays for image in images):
+    """Whether the alignment lays one image's overlay on the other's, which would explain their agreement."""
+    if evidence.a not in overlays or evidence.b not in overlays:
         return False
-    marked = [
-        np.isin(points, overlays[image]) for image, points in zip(images, evidence.alignment.inliers, strict=True)
-    ]
-    return not evidence.inliers or bool((marked[0] | marked[1]).mean() > 0.5)
+    ours, theirs = evidence.points[0][overlays[evidence.a]], evidence.points[1][overlays[evidence.b]]
+    (xx, xy, x), (yx, yy, y) = evidence.alignment.matrix
+    moved = ours.real * complex(xx, yx) + ours.imag * complex(xy, yy)
+    gaps = np.abs((moved + np.array([complex(x, y), 0]))[:, None] - theirs)
+    landed = ((gaps[..., 0] < 3) & (gaps[..., 1] < 0.3 * np.abs(theirs[:, 1]))).any(axis=1).sum()
+    return bool(landed >= max(3, 0.1 * min(len(ours), len(theirs))))
 
 
 def kind_of(evidence: Evidence, overlays: dict[int, np.ndarray]) -> str | None:
@@ -94,8 +97,12 @@ def kind_of(evidence: Evidence, overlays: dict[int, np.ndarray]) -> str | None:
     ):
         return None
     is_patchy = pixels.fine < 0.3 and pixels.best > 0.85  # a few blocks match exactly, and the rest not at all
-    is_doubtful = is_patchy or pixels.echo > _MOST_ECHO or rests_on_overlay(evidence, overlays)
-    if pixels.skin < _LEAST_SKIN or (is_doubtful and pixels.coarse < _EXACT):
+    # A small overlap holds too few tiles of a watermark to echo, so there the whole frames' pattern counts for more.
+    is_periodic = pixels.echo > _MOST_ECHO or pixels.pattern > (0.5 if pixels.cover > 0.5 else 0.3)
+    is_exact = pixels.coarse > _EXACT and pixels.cover > 0.5
+    if pixels.skin < _LEAST_SKIN or (
+        not is_exact and (is_patchy or is_periodic or rests_on_overlay(evidence, overlays))
+    ):
         return None
     is_whole = evidence.shift < _COPY_SHIFT and pixels.shared > 0.9
     return COPY if is_whole and pixels.coarse > 0.97 and pixels.medium > 0.85 else RELATED
