@@ -103,6 +103,17 @@ def test_an_overlay_does_not_crowd_out_second_photographs(tmp_path):
     assert found <= {frozenset([f"{n}a", f"{n}b"]) for n in range(16)} and len(found) >= 14
 
 
+def test_one_photograph_under_many_overlays_or_erased_patches_is_not_taken_for_a_backdrop(tmp_path):
+    random, images = np.random.default_rng(0), {}
+    for n in range(8):
+        images[f"erased{n}"] = photograph(0)
+        for corner in random.integers(0, 200, (2, 2)).tolist():
+            images[f"erased{n}"].paste(Image.new("RGB", (55, 55), ("black", "grey")[n % 2]), corner)
+    marked = {stamp: stamped(photograph(1), stamp) for stamp in STAMPS if stamp != "tiled watermark"}
+    marked["plain"] = photograph(1)
+    assert partition(audited(tmp_path, images | marked)) == {frozenset(images), frozenset(marked)}
+
+
 @pytest.mark.parametrize("colour", [(70, 90, 140), (150, 105, 75)], ids=["blue", "skin-coloured"])
 def test_one_couch_links_no_patients(tmp_path, colour):
     random, images = np.random.default_rng(0), {}

@@ -182,3 +182,13 @@ def test_the_real_ham10000(shared):
     manifest = read(shared / "ham10000")
     assert (len(manifest.images), len(tied(manifest)), manifest.rejected) == (10015, 7470, [])
     assert Counter(manifest.images["label"])["mel"] == 1113
+
+
+def test_a_column_option_without_a_table_is_not_ignored(tmp_path):
+    with pytest.raises(InputError, match='no column "MRN"'):
+        read(scatter(tmp_path, "x/a.jpg", "y/b.jpg"), group_column="MRN")
+
+
+def test_a_table_among_unrelated_photographs_does_not_claim_them(tmp_path):
+    scatter(listed(tmp_path, "image,label\na,x\nb,y\nc,y\n"), "holiday/beach.jpg")
+    assert reasons(read(tmp_path / "t.csv")) == {"d.jpg": "no row in the table"}

@@ -27,6 +27,11 @@ def read_listing(path: Path, contents: Contents, options: ReadOptions) -> Source
             f"No column of {path.name} names an image file under {contents.root}. "
             "Give the folder of the images with --images DIR."
         )
+    if options.images is None:
+        # The table may lie among unrelated files, so only the folders that it draws on count as given.
+        folders = {file.parent for text in table[column] for file in index.candidates(text)}
+        contents.images = [file for file in contents.images if file.parent in folders]
+        contents.masks = [file for file in contents.masks if file.parent in folders]
     return _read_rows(path.name, table, column, index, contents, options)
 
 
@@ -43,7 +48,7 @@ def _read_rows(
     others = table.drop(columns=column)
     labels, label_columns = find_labels(others, options) or (None, [])
     ids, id_columns = find_ids(others.drop(columns=label_columns), options)
-    source = Source(f"{name}, labels in {quoted(label_columns)}", quoted(id_columns))
+    source = Source(f"{name}, labels in {quoted(label_columns)}", quoted(id_columns), has_table=True)
     foldered: dict[Path, Entry] = {}
     if labels is None:
         folders = read_folders(contents, options)

@@ -48,6 +48,7 @@ def read_manifest(
         raise InputError("Give at least one folder or table.")
     paths = list(dict.fromkeys(Path(os.path.abspath(Path(each).expanduser())) for each in data))
     sources = dict(zip(_source_names(paths), (_read_source(p, options, need_labels) for p in paths), strict=True))
+    _refuse_unused(options, paths, sources)
     entries = _entries_once(sources)
     shared = _ids_are_shared(entries, options)
 
@@ -111,6 +112,17 @@ def _read_source(path: Path, options: ReadOptions, need_labels: bool) -> Source:
             "Put the images in a folder for each class, or give a table and its --label-column NAME."
         )
     return source
+
+
+def _refuse_unused(options: ReadOptions, paths: list[Path], sources: dict[str, Source]) -> None:
+    if options.images and all(path.is_dir() for path in paths):
+        raise InputError("--images says where a table's images are. Give the table itself as DATA.")
+    columns = [options.image_column, options.label_column, not options.ignore_ids and options.group_column]
+    if any(columns) and not any(source.has_table for source in sources.values()):
+        raise InputError(
+            f"No table that names the images was found, so there is no column {quoted(filter(None, columns))}. "
+            "Give the table as DATA, with --images DIR."
+        )
 
 
 def _source_names(paths: list[Path]) -> list[str]:

@@ -61,5 +61,6 @@ class Source:
 
     layout: str
     grouping: str = ""
+    has_table: bool = False
     entries: list[Entry] = field(default_factory=list)
     rejected: list[tuple[str, str]] = field(default_factory=list)

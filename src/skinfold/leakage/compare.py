@@ -29,6 +29,7 @@ class Agreement:
     skin: float  # `medium` over the blocks that are skin-coloured in either frame
     inner: float  # `medium`'s lower quartile over the blocks among the matched keypoints
     best: float  # `fine` in the best tenth of the blocks
+    clash: float  # the share of blocks where both frames show skin, and not the same skin
     echo: float  # how well the frames also agree at another offset, as a tiled watermark or a weave does
     pattern: float  # how well the plainer frame agrees with itself at an offset
     cover: float  # the share of the wider view that the overlap takes
@@ -66,6 +67,9 @@ def compare(a: Frame, b: Frame, alignment: Alignment, least_coarse: float) -> Ag
     texture = _band(half)
     medium, fine = _by_block(texture, _BLOCK // 2), _by_block(_band(full), _BLOCK)[used]
     is_skin = _shrunk((cv2.max(regions_a, regions_b) == SKIN).astype(np.float32), _BLOCK) > 0.6
+    both_skin = (
+        cv2.erode(_shrunk((cv2.min(regions_a, regions_b) == SKIN).astype(np.float32), _BLOCK), np.ones((3, 3))) > 0.9
+    )
     among = np.zeros(used.shape, np.uint8)
     if len(matched):
         blocks = (np.column_stack([matched.real, matched.imag]) - low) * zoom // _BLOCK
@@ -81,6 +85,7 @@ def compare(a: Frame, b: Frame, alignment: Alignment, least_coarse: float) -> Ag
         skin=over(is_skin, 0.5),
         inner=over(among > 0, 0.25),
         best=_quantile(fine, 0.9),
+        clash=float((both_skin & (medium < 0.5))[used].mean()),
         echo=_echo(_evened(texture)),
         pattern=min(_pattern(a.grey), _pattern(b.grey)),
         cover=float(area / max(a.grey.size * shrink**2, b.grey.size)),

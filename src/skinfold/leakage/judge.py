@@ -1,7 +1,6 @@
 """Deciding, from geometry and pixels, whether two images are related and how."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,13 +15,14 @@ KINDS = (RELATED, COPY)  # weakest first
 # A link needs all of one row. The more keypoints agree, the less the pixels must: strangers' faces and hands
 # align on a few points and look alike in outline, while a tile of a collage has many points among other content.
 _ENOUGH = (
-    # inliers, coarse, medium, inner
-    (4, 0.80, 0.75, -1.0),
-    (6, 0.78, 0.50, -1.0),
-    (12, 0.70, 0.42, -1.0),
-    (22, 0.35, 0.60, 0.45),
+    # inliers, coarse, medium, fine, inner
+    (4, 0.80, 0.75, -1.0, -1.0),
+    (6, 0.78, 0.50, -1.0, -1.0),
+    (12, 0.70, 0.42, -1.0, -1.0),
+    (22, 0.35, 0.60, -1.0, 0.45),
+    (35, 0.30, 0.35, 0.30, -1.0),
 )
-_ENOUGH_FOR_WHOLE_FRAMES = ((0, 0.80, 0.60, -1.0),)  # with no freedom in the alignment, chance has less room
+_ENOUGH_FOR_WHOLE_FRAMES = ((0, 0.80, 0.60, -1.0, -1.0),)  # with no freedom in the alignment, chance has less room
 _LEAST_SKIN = 0.35
 _MOST_ECHO = 0.45
 _EXACT = 0.99  # coarse agreement that no overlay can give to different photographs
@@ -56,7 +56,7 @@ def least_coarse(inliers: int) -> float:
     return -1.0 if inliers >= _WITNESS_INLIERS else min(row[1] for row in _rows(inliers))
 
 
-def find_overlays(evidence: Iterable[Evidence]) -> dict[int, np.ndarray]:
+def find_overlays(evidence: list[Evidence]) -> dict[int, np.ndarray]:
     """For each image that has any, the keypoints on a caption, watermark, ruler or backdrop.
 
     They are those that match, in the same framing, several images which otherwise show something else.
@@ -66,14 +66,25 @@ def find_overlays(evidence: Iterable[Evidence]) -> dict[int, np.ndarray]:
         zoom = np.sqrt(abs(np.linalg.det(each.alignment.matrix[:, :2])))
         is_framed_alike = 0.85 < zoom < 1 / 0.85 and each.pixels.cover > 0.7
         differs = each.pixels.coarse < min(each.pixels.best - 0.05, 0.93)
-        if each.inliers >= _WITNESS_INLIERS and is_framed_alike and differs:
+        # One photograph under several captions, or with patches erased, agrees wherever both show skin.
+        is_occluded = each.pixels.skin > 0.8 and each.pixels.clash < 0.03 and not _is_periodic(each.pixels)
+        if each.inliers >= _WITNESS_INLIERS and is_framed_alike and differs and not is_occluded:
             for image, keypoints in zip((each.a, each.b), each.alignment.inliers, strict=True):
                 witnessed.setdefault(image, Counter()).update(keypoints.tolist())
-    return {
+    overlays = {
         image: np.array(sorted(keypoint for keypoint, count in counts.items() if count > 1))
         for image, counts in witnessed.items()
         if sum(count >= _WITNESSES for count in counts.values()) >= _WITNESS_INLIERS // 2
     }
+    # An image with too few witnesses of its own carries the overlay too, if that is what it matches in others.
+    inherited: dict[int, np.ndarray] = {}
+    for each in evidence:
+        for side, (known, new) in enumerate([(each.a, each.b), (each.b, each.a)]):
+            if known not in overlays or new in overlays or each.inliers < _WITNESS_INLIERS:
+                continue
+            if np.isin(each.alignment.inliers[side], overlays[known]).mean() > 0.8:
+                inherited[new] = np.union1d(inherited.get(new, []), each.alignment.inliers[1 - side]).astype(int)
+    return overlays | inherited
 
 
 def rests_on_overlay(evidence: Evidence, overlays: dict[int, np.ndarray]) -> bool:
@@ -91,21 +102,23 @@ def rests_on_overlay(evidence: Evidence, overlays: dict[int, np.ndarray]) -> boo
 def kind_of(evidence: Evidence, overlays: dict[int, np.ndarray]) -> str | None:
     """One of `KINDS`, or None if the images are not related."""
     pixels = evidence.pixels
-    measured = evidence.inliers, pixels.coarse, pixels.medium, pixels.inner
+    measured = evidence.inliers, pixels.coarse, pixels.medium, pixels.fine, pixels.inner
     if not any(
         all(value >= least for value, least in zip(measured, row, strict=True)) for row in _rows(evidence.inliers)
     ):
         return None
     is_patchy = pixels.fine < 0.3 and pixels.best > 0.85  # a few blocks match exactly, and the rest not at all
-    # A small overlap holds too few tiles of a watermark to echo, so there the whole frames' pattern counts for more.
-    is_periodic = pixels.echo > _MOST_ECHO or pixels.pattern > (0.5 if pixels.cover > 0.5 else 0.3)
     is_exact = pixels.coarse > _EXACT and pixels.cover > 0.5
-    if pixels.skin < _LEAST_SKIN or (
-        not is_exact and (is_patchy or is_periodic or rests_on_overlay(evidence, overlays))
-    ):
+    is_doubtful = is_patchy or _is_periodic(pixels) or rests_on_overlay(evidence, overlays)
+    if pixels.skin < _LEAST_SKIN or (is_doubtful and not is_exact):
         return None
     is_whole = evidence.shift < _COPY_SHIFT and pixels.shared > 0.9
     return COPY if is_whole and pixels.coarse > 0.97 and pixels.medium > 0.85 else RELATED
+
+
+def _is_periodic(pixels: Agreement) -> bool:
+    # A small overlap holds too few tiles of a watermark to echo, so there the whole frames' pattern counts for more.
+    return pixels.echo > _MOST_ECHO or pixels.pattern > (0.5 if pixels.cover > 0.5 else 0.3)
 
 
 def _rows(inliers: int) -> list[tuple[float, ...]]:

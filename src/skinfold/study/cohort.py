@@ -20,6 +20,7 @@ from skinfold.study.jobs import Job
 from skinfold.study.recipe import Recipe
 
 MAX_CLASSES = 200
+_LEAST_GROUPS = 4  # two on each training side, to cross-fit
 
 
 @dataclass
@@ -46,7 +47,7 @@ class Cohort:
 def fingerprint(images: pd.DataFrame) -> str:
     """Changes with any image, label or id, but not with where the files are or the order that they came in."""
     described = zip(images["key"], images["label"], images["augmented"].tolist(), strict=True)
-    tied = images["key"].groupby(groups.tied_by_ids(images)).transform("min")
+    tied = images["key"].groupby(groups.tied_by_ids(images)).transform("first")  # rows are in key order
     return digest(sorted(zip(described, tied, strict=True)))
 
 
@@ -78,6 +79,12 @@ def form_cohort(manifest: Manifest, found: pd.DataFrame | None, review: pd.DataF
         manifest.notes.append(f"The review has {counted(absent, 'decision')} on images that are not in this data.")
     images["group"] = groups.name_groups(images, cohort.pairs)
     images["role"] = groups.assign_roles(images, cohort.pairs)
+
+    rejected, group = all_links[all_links["decision"].eq(REJECT)], images["group"].to_numpy()
+    if still_tied := (group[rejected["a"]] == group[rejected["b"]]).sum():
+        manifest.notes.append(
+            f"The images of {counted(still_tied, 'rejected link')} still share a group, through ids or other links."
+        )
 
     originals = cohort.originals
     counts = originals["label"].value_counts().to_dict()
@@ -121,6 +128,8 @@ def check_trainable(cohort: Cohort, folds: int) -> None:
             f'Class "{name}" has {counted(fewest, "independent group")} (patients, lesions or sets of related '
             f"photographs), too few for {folds} folds. {', or '.join(remedies)}."
         )
+    if originals["group"].nunique() < _LEAST_GROUPS:
+        raise InputError(f"There are fewer than {_LEAST_GROUPS} independent groups, too few to fit on. Add patients.")
     for fold in range(1, folds + 1):
         for name in set(cohort.classes) - set(originals["label"][originals["fold"].ne(fold)]):
             raise InputError(f'Every group with "{name}" falls in fold {fold}. Use fewer --folds, or add patients.')
