@@ -76,15 +76,15 @@ def find_overlays(evidence: list[Evidence]) -> dict[int, np.ndarray]:
         for image, counts in witnessed.items()
         if sum(count >= _WITNESSES for count in counts.values()) >= _WITNESS_INLIERS // 2
     }
-    # An image with too few witnesses of its own carries the overlay too, if that is what it matches in others.
-    inherited: dict[int, np.ndarray] = {}
+    # An image with too few witnesses of its own carries the overlay too, if that is what it matches in several.
+    matched: dict[int, list[np.ndarray]] = {}
     for each in evidence:
         for side, (known, new) in enumerate([(each.a, each.b), (each.b, each.a)]):
             if known not in overlays or new in overlays or each.inliers < _WITNESS_INLIERS:
                 continue
             if np.isin(each.alignment.inliers[side], overlays[known]).mean() > 0.8:
-                inherited[new] = np.union1d(inherited.get(new, []), each.alignment.inliers[1 - side]).astype(int)
-    return overlays | inherited
+                matched.setdefault(new, []).append(each.alignment.inliers[1 - side])
+    return overlays | {new: np.unique(np.concatenate(each)) for new, each in matched.items() if len(each) >= _WITNESSES}
 
 
 def rests_on_overlay(evidence: Evidence, overlays: dict[int, np.ndarray]) -> bool:
