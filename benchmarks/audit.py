@@ -123,11 +123,8 @@ def ham(data: Path, work: Path) -> Iterator[Row]:
         linked = pd.Series(table.index.isin(links[is_right].to_numpy().ravel()), table.index)
         for half, members in table.groupby("half").groups.items():
             yield f"HAM10000, linked to a sibling: {half}", method, linked[members][has_sibling[members]].mean()
-            yield (
-                f"HAM10000, links across lesion ids: {half}",
-                method,
-                (~is_right)[links.isin(list(members)).any(axis=1)].mean(),
-            )
+            ends = links.isin(list(members)).sum(axis=1)  # a link between the halves counts half in each
+            yield f"HAM10000, links across lesion ids: {half}", method, ends[~is_right].sum() / ends.sum()
         yield "HAM10000, links across lesion ids: all", method, (~is_right).mean()
         across = links[~is_right].apply(lambda names: names.map(table["age"].astype(str) + table["sex"]))
         yield "  of which share age and sex", method, across["a"].eq(across["b"]).mean()

@@ -31,8 +31,8 @@ def recompressed(image):
     return Image.open(stream)
 
 
-def with_noise(image, spread):
-    noise = np.random.default_rng(0).normal(0, spread, np.shape(image))
+def with_noise(image, spread, seed):
+    noise = np.random.default_rng(seed).normal(0, spread, np.shape(image))
     return Image.fromarray((np.asarray(image) + noise).clip(0, 255).astype(np.uint8))
 
 
@@ -82,8 +82,15 @@ def test_smooth_pictures_find_their_copies_and_blank_ones_link_nothing(tmp_path)
     images = {f"blank{n}": Image.new("RGB", (200, 150), (40 * n,) * 3) for n in range(7)}
     for n in range(8):
         smooth = photograph(n).filter(ImageFilter.GaussianBlur(6))
-        images |= {f"a{n}": smooth, f"b{n}": with_noise(smooth.transpose(n % 7).resize((200, 200)), 4)}
+        images |= {f"a{n}": smooth, f"b{n}": with_noise(smooth.transpose(n % 7).resize((200, 200)), 4, n)}
     assert partition(audited(tmp_path, images)) == {frozenset([f"a{n}", f"b{n}"]) for n in range(8)}
+
+
+def test_very_noisy_copies_are_found(tmp_path):
+    images = {
+        f"{n}{end}": with_noise(photograph(n), spread, n) for n in range(8) for end, spread in [("a", 0), ("b", 25)]
+    }
+    assert partition(audited(tmp_path, images)) == {frozenset([f"{n}a", f"{n}b"]) for n in range(8)}
 
 
 @pytest.mark.parametrize("stamp", STAMPS)

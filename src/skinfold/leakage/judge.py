@@ -22,7 +22,9 @@ _ENOUGH = (
     (22, 0.35, 0.60, -1.0, 0.45),
     (35, 0.30, 0.35, 0.30, -1.0),
 )
-_ENOUGH_FOR_WHOLE_FRAMES = ((0, 0.80, 0.60, -1.0, -1.0),)  # with no freedom in the alignment, chance has less room
+# Whole frames have no freedom in their alignment, so chance has less room. Noise or blur weakens a copy's agreement
+# everywhere alike, whereas strangers with lesions of one shape agree only along that outline.
+_ENOUGH_FOR_WHOLE_FRAMES = ((0, 0.80, 0.60, -1.0, 0.30), (0, 0.55, 0.35, 0.14, 0.20))
 _LEAST_SKIN = 0.35
 _MOST_ECHO = 0.45
 _EXACT = 0.99  # coarse agreement that no overlay can give to different photographs
