@@ -51,6 +51,7 @@ def test_spellings_merge_but_different_classes_never_do(tmp_path):
     manifest = read(scatter(tmp_path, "Monkey Pox/a.jpg", "monkeypox/b.jpg", "monkeypox/c.jpg", "HER2+/d.jpg"))
     assert set(manifest.images["label"]) == {"monkeypox", "HER2+"}
     assert "Monkey Pox" in manifest.notes[0]
+    assert {spelling_key(name) for name in ["ｍｐｏｘ", "Mpox.", "m-pox", "M_POX"]} == {"mpox"}
     assert len({spelling_key(name) for name in ["HER2+", "HER2-", "HER2", "1 2", "12", "1-2", "1.2", "-12"]}) == 8
 
 
@@ -170,6 +171,17 @@ def test_the_msld_download_sets_its_own_split_aside(tmp_path):
     assert tied(manifest) == ["M01_01M01_01_03", "NM01_01"]
     assert by_name(manifest.images, "augmented") == {"M01_01.jpg": False, "NM01_01.jpg": False, "M01_01_03.jpg": True}
     assert "Fold1" in reasons(manifest)["NM02_01.jpg"]
+
+
+def test_msld_v2_counts_each_photograph_once_across_its_folds(tmp_path):
+    first = tmp_path / "Original Images/Original Images/FOLDS/fold1"
+    scatter(first, "Train/Monkeypox/MKP_17_01.jpg", "Train/Monkeypox/MKP_17_02.jpg", "Test/Cowpox/CWP_17_01.jpg")
+    shutil.copytree(first, first.with_name("fold2"))
+    scatter(tmp_path, "Augmented Images/Augmented Images/FOLDS_AUG/fold1_AUG/Train/Cowpox/CWP_17_01_ORIGINAL.jpg")
+    manifest = read(tmp_path)
+    assert tied(manifest) == ["CWP_17_01CWP_17_01_ORIGINAL", "MKP_17_01MKP_17_02"]
+    assert Counter(manifest.images["label"][~manifest.images["augmented"]]) == {"Monkeypox": 2, "Cowpox": 1}
+    assert len(manifest.rejected) == 3
 
 
 def test_the_real_mpox_pool(shared):

@@ -109,7 +109,7 @@ def _numbered(values: pd.Series) -> bool:
 
 
 def _id_values(column: pd.Series) -> pd.Series:
-    values = column.map(_whole_number).astype(str).str.casefold()
+    values = column.astype(str).str.normalize("NFKC").map(_whole_number).astype(str).str.casefold()
     return values.where(~values.isin(_NO_ID), "")
 
 

@@ -1,6 +1,7 @@
 """Class names: merging spellings, the user's label map, and one class against the rest."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
@@ -13,7 +14,8 @@ _NEGATIVE = re.compile(r"others?|normal|healthy|benign|controls?|neg(ative)?|fal
 
 def spelling_key(label: str) -> str:
     """Equal for `Monkey Pox` and `monkeypox`, but not for `HER2+` and `HER2-`, or `1 2` and `12`."""
-    spaced = re.sub(r"[\s_]+|(?<=[^\W\d])-(?=[^\W\d])", " ", label.casefold()).strip()
+    plain = unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
+    spaced = re.sub(r"[\s_]+|(?<=[^\W\d])-(?=[^\W\d])", " ", plain).strip()
     return re.sub(r"(?<!\d) | (?!\d)", "", spaced)
 
 

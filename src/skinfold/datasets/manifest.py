@@ -81,7 +81,7 @@ def read_manifest(
 
 
 def _is_msld_other(entry: Entry, source: Source) -> bool:
-    return source.layout == msld.LAYOUT and entry.label == msld.OTHERS
+    return source.layout == msld.V1 and entry.label == msld.OTHERS
 
 
 def _read_source(path: Path, options: ReadOptions, need_labels: bool) -> Source:
@@ -97,10 +97,8 @@ def _read_source(path: Path, options: ReadOptions, need_labels: bool) -> Source:
         source = read_listing(path, contents, options)
     elif not contents.images:
         raise InputError(f"There are no images under {path}. If a table lists them, give the table, with --images DIR.")
-    elif msld.is_msld(contents):
-        source = msld.read_msld(contents)
     else:
-        source = read_tables_in(contents, options) or read_folders(contents, options)
+        source = msld.read_msld(contents) or read_tables_in(contents, options) or read_folders(contents, options)
     msld.apply_msld_names(source)
     source.rejected += [(str(mask), "a mask, not a photograph") for mask in contents.masks]
     if not source.entries:
@@ -108,7 +106,7 @@ def _read_source(path: Path, options: ReadOptions, need_labels: bool) -> Source:
         raise InputError(f"{path} gives no usable image: {quoted(reasons)}. Check --images and --image-column.")
     if need_labels and not any(entry.label for entry in source.entries):
         raise InputError(
-            f"{path} has no labels: it was read as {source.layout}. "
+            f"{path} gives no image a label. It was read as: {source.layout}. "
             "Put the images in a folder for each class, or give a table and its --label-column NAME."
         )
     return source

@@ -19,7 +19,7 @@ TABLE_SUFFIXES = WORKBOOK_SUFFIXES | {".csv", ".tsv"}
 MAX_TABLE_BYTES = 2**29
 
 _HEAD = 200  # rows that decide the delimiter and the header
-_INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff\x1a]")
+_INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff]")
 
 Rows = list[list[str]]
 
@@ -41,6 +41,7 @@ def read_table(path: Path, sheet: str | None = None, encoding: str = "utf-8") ->
 
 def tidy(text: str) -> str:
     """Text without the differences that nobody can see."""
+    text = text.replace("\0", "")
     if not text.isascii():
         text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).replace("\xa0", " ")
     return text.strip()
