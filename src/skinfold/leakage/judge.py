@@ -29,7 +29,7 @@ _LEAST_SKIN = 0.35
 _MOST_ECHO = 0.45
 _EXACT = 0.99  # coarse agreement that no overlay can give to different photographs
 _WITNESS_INLIERS, _WITNESSES = 10, 3
-_COPY_SHIFT = 0.015  # of the frame's diagonal, at any corner
+_COPY_SHIFT = 0.006  # of the diagonal, at any corner; a second shot from a steady hand is barely more
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ def kind_of(evidence: Evidence, overlays: dict[int, np.ndarray]) -> str | None:
     if pixels.skin < _LEAST_SKIN or (is_doubtful and not is_exact):
         return None
     is_whole = evidence.shift < _COPY_SHIFT and pixels.shared > 0.9
-    return COPY if is_whole and pixels.coarse > 0.97 and pixels.medium > 0.85 else RELATED
+    return COPY if is_whole and pixels.coarse > 0.97 and pixels.medium > 0.9 else RELATED
 
 
 def _is_periodic(pixels: Agreement) -> bool:
