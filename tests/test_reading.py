@@ -47,6 +47,16 @@ def test_inner_folders_are_patients_unless_they_are_packaging(tmp_path):
     assert tied(read(scatter(tmp_path / "2", "x/images/a.jpg", "x/images/b.jpg", "y/images/c.jpg"))) == list("abc")
 
 
+def test_patient_folders_are_found_under_packaging_and_behind_a_table(tmp_path):
+    nested = scatter(tmp_path / "1", "x/img/p/a.jpg", "x/img/p/b.jpg", "x/img/q/c.jpg", "y/img/r/d.jpg")
+    assert tied(read(nested)) == ["ab", "c", "d"]
+    paths = [f"P{n // 2}/{name}.jpg" for n, name in enumerate("abcdefghij")]
+    table = scatter(tmp_path / "2", *paths) / "t.csv"
+    table.write_text("\n".join(["path,label", *(f"{path},{n % 2}" for n, path in enumerate(paths))]))
+    assert tied(read(table)) == ["ab", "cd", "ef", "gh", "ij"]
+    assert len(tied(read(table, group_column="none"))) == 10
+
+
 def test_spellings_merge_but_different_classes_never_do(tmp_path):
     manifest = read(scatter(tmp_path, "Monkey Pox/a.jpg", "monkeypox/b.jpg", "monkeypox/c.jpg", "HER2+/d.jpg"))
     assert set(manifest.images["label"]) == {"monkeypox", "HER2+"}

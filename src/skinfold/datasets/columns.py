@@ -17,7 +17,9 @@ _LESION = re.compile(f"lesion{_NUMBERED}")
 _PERSON_WORDS = {"mrn", "case", "pid", "patient", "subject", "participant", "person", "record", "chart", "nhs"}
 _ID_WORDS = {"id", "no", "nr", "number", "code", "name", "group", "visit", "encounter", "accession", "study"}
 _MEASURE_WORDS = {"age", "date", "year", "time", "size", "width", "height", "weight", "diameter", "mm", "score"}
+_MEASURE_WORDS |= {"sex", "gender", "type", "tone", "ethnicity", "race"}
 _NO_ID = {"", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "missing", "-", "--", "?", "."}
+_FLAGS = {"1": 1, "true": 1, "0": 0, "false": 0, "": 0}
 _ISIC_ID = re.compile(r"(il|ip|ham|bcn|msk\d?)_\d{7}")
 
 
@@ -48,9 +50,6 @@ def find_labels(table: pd.DataFrame, options: ReadOptions) -> tuple[pd.Series, l
     if flags.shape[1] > 1 and flags.sum(axis=1).eq(1).all():
         return flags.idxmax(axis=1), list(flags.columns)
     return None
-
-
-_FLAGS = {"1": 1, "true": 1, "0": 0, "false": 0, "": 0}
 
 
 def find_ids(table: pd.DataFrame, options: ReadOptions) -> tuple[list[list[Id]], list[str]]:
@@ -89,12 +88,13 @@ def _refuse_unrecognised(table: pd.DataFrame, lesions: list[str]) -> None:
         values = _id_values(table[column])
         values = values[values.ne("")]
         distinct = values.nunique()
-        if distinct in (1, len(values)) or words & _MEASURE_WORDS:
-            continue  # it would tie nothing, or everything, or it is a measurement
+        if distinct < 2 or words & _MEASURE_WORDS:
+            continue
         is_many = distinct >= max(5, len(values) / 50)
         is_person = bool(words & _PERSON_WORDS) and (is_many or _numbered(values))
         is_code = _numbered(values) and not values.str.fullmatch(r"[-+]?\d{1,2}|[\d.,:/ t-]*[.,:/-][\d.,:/ t-]*").all()
-        if is_person or (not lesions and is_many and (words & _ID_WORDS or is_code)):
+        # A person's id matters even if it never repeats here, since another source may hold it too.
+        if is_person or (not lesions and is_many and distinct < len(values) and (words & _ID_WORDS or is_code)):
             candidates.append(column)
     if candidates:
         without = f"--group-column {lesions[0]}" if lesions else "--group-column none"

@@ -1,12 +1,13 @@
 """Class folders: `[wrapper/][train/]class/[patient/]image`."""
 
-from collections import defaultdict
 from pathlib import Path
 
+from skinfold.datasets.labels import spelling_key
 from skinfold.datasets.source import Entry, Id, ReadOptions, Source
 from skinfold.datasets.table import tidy
 from skinfold.datasets.walk import Contents
 
+_MANY_FOLDERS = 5
 _SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["val", "valid", "validation"], "validation"),
@@ -31,18 +32,33 @@ def read_folders(contents: Contents, options: ReadOptions) -> Source:
     while _is_wrapped(list(below.values())):
         below = {path: parts[1:] for path, parts in below.items()}
 
-    inner: dict[str, set[str]] = defaultdict(set)
-    for parts in below.values():
-        if parts:
-            inner[parts[0]].add("".join(parts[1:2]))
-    # One inner folder in every class, such as `images/`, is packaging and not a patient.
-    grouped = not options.ignore_ids and any(len(names) > 1 for names in inner.values())
-
-    source = Source("class folders" if inner else "images without labels", "inner folder" if grouped else "")
+    level = None if options.ignore_ids else _patient_level([parts for parts in below.values() if parts])
+    source = Source(
+        "class folders" if any(below.values()) else "images without labels", "inner folder" if level else ""
+    )
     for path, parts in below.items():
-        ids = [Id("patient", parts[1].casefold())] if grouped and len(parts) > 1 else []
+        ids = [Id("patient", parts[level].casefold())] if level and len(parts) > level else []
         source.entries.append(Entry(path, "".join(parts[:1]), ids, split=split_of(path, contents.root)))
     return source
+
+
+def group_by_folder(source: Source) -> None:
+    """For a table without ids: where its images lie in many folders that are not classes, each is a patient."""
+    classes = {spelling_key(entry.label) for entry in source.entries}
+    names = {tidy(entry.path.parent.name).casefold() for entry in source.entries}
+    patients = {name for name in names if not split_named(name) and spelling_key(name) not in classes}
+    if len(patients) >= _MANY_FOLDERS and len(patients) > len(classes):
+        source.grouping = "folder"
+        for entry in source.entries:
+            if (name := tidy(entry.path.parent.name).casefold()) in patients:
+                entry.ids.append(Id("patient", name))
+
+
+def _patient_level(folders: list[list[str]]) -> int | None:
+    """The first level at which a class has several folders. One in every class, such as `images/`, is packaging."""
+    classes = {parts[0] for parts in folders}
+    levels = range(1, max(map(len, folders), default=0))
+    return next((n for n in levels if len({(parts[0], *parts[n : n + 1]) for parts in folders}) > len(classes)), None)
 
 
 def _is_wrapped(folders: list[list[str]]) -> bool:

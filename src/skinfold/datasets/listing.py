@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from skinfold.datasets.columns import find_ids, find_labels, squeezed
-from skinfold.datasets.folders import read_folders, split_named, split_of
+from skinfold.datasets.folders import group_by_folder, read_folders, split_named, split_of
 from skinfold.datasets.gathering import gather_tables
 from skinfold.datasets.matching import FileIndex, find_image_column
 from skinfold.datasets.source import Entry, ReadOptions, Source
@@ -90,4 +90,6 @@ def _read_rows(
         source.entries += [foldered[path] for path in unlisted]
     else:
         source.rejected += [(str(path), "no row in the table") for path in unlisted]
+    if labels is not None and not id_columns and not options.ignore_ids:
+        group_by_folder(source)
     return source

@@ -1,8 +1,6 @@
 """The results of an audit or a study, and their files."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -53,11 +51,8 @@ class Audit:
         """In the order of the probabilities. Of two, the last is the positive one."""
         return list(self.provenance["classes"])
 
-    @contextmanager
-    def being_replaced(self) -> Iterator[None]:
-        """Save the tables once the block has written the rest. A folder is finished when it has its provenance."""
-        (self.folder / PROVENANCE).unlink(missing_ok=True)
-        yield
+    def save(self) -> None:
+        """The provenance goes last, because a folder that has it counts as finished."""
         (self.folder / "tables").mkdir(exist_ok=True)
         for each in fields(self):
             if each.metadata:

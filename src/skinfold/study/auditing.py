@@ -79,7 +79,7 @@ def audit_tables(request: Request, cohort: Cohort) -> dict[str, Any]:
 def publish(result: Audit, request: Request, cohort: Cohort, store: ImageStore) -> None:
     """Write the pages, then the tables."""
     images, links = cohort.images, cohort.links
-    with result.being_replaced(), request.progress.timed("pages"):
+    with request.progress.timed("pages"):
         flagged = links.assign(
             conflict=groups.labels_conflict(images, links["a"].to_numpy(), links["b"].to_numpy()),
             joined=groups.chain_links(images, cohort.pairs)["joined"],
@@ -88,6 +88,7 @@ def publish(result: Audit, request: Request, cohort: Cohort, store: ImageStore) 
         write_review(result, images, flagged, lambda key: store.get(THUMBNAIL, key)["jpeg"].tobytes())
         write_report(result)
         write_atomic(result.folder / "recipe.toml", request.recipe.to_toml())
+    result.save()
 
 
 def where(result: Audit) -> list[str]:

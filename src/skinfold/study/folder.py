@@ -10,6 +10,7 @@ import filelock
 
 from skinfold.errors import InputError, quoted
 from skinfold.files import MARKER, PARTIAL, write_json
+from skinfold.report.results import PROVENANCE
 
 FORMAT = 1
 REVIEW = "review.csv"
@@ -83,5 +84,6 @@ def check_data(folder: Path, fingerprint: str) -> None:
 
 
 def mark(folder: Path, command: str, settings: dict[str, Any], fingerprint: str) -> None:
-    """From here on the folder is this study's."""
+    """From here on the folder is this study's, and unfinished until its results are saved."""
+    (folder / PROVENANCE).unlink(missing_ok=True)
     write_json(folder / MARKER, {"format": FORMAT, "command": command, "data": fingerprint, "settings": settings})
