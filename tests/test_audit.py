@@ -66,6 +66,12 @@ def test_every_kind_of_copy_and_edit_joins_its_original_and_no_other(tmp_path):
     }
 
 
+def test_a_copy_on_a_background_that_is_not_quite_white_is_still_a_copy(tmp_path):
+    images = {"white": ImageOps.expand(photograph(0), 40, "white")}
+    images["dimmed"] = images["white"].point(lambda value: min(value, 245)).resize((300, 300))
+    assert audited(tmp_path, images).pairs["kind"].tolist() == ["copy"]
+
+
 def test_second_photographs_and_the_tiles_of_a_collage(tmp_path):
     random = np.random.default_rng(6)
     skin, collage = draw_skin(random, 0.5), Image.new("RGB", (512, 512))

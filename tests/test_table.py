@@ -84,6 +84,18 @@ def test_workbooks_keep_whole_numbers_and_fill_merged_cells(tmp_path):
     assert read_table(tmp_path / "t.xlsx", sheet="Sheet Copy").to_numpy().tolist() == expected
 
 
+def test_a_failed_write_names_its_file_and_leaves_the_old_one(tmp_path, monkeypatch):
+    def full(path, data):
+        path.touch()
+        raise OSError(28, "No space left on device")
+
+    (tmp_path / "t.csv").write_text("old")
+    monkeypatch.setattr(type(tmp_path), "write_bytes", full)
+    with pytest.raises(OSError, match=r"t\.csv"):
+        write_csv(tmp_path / "t.csv", pd.DataFrame({"a": [1]}))
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
 def test_text_stays_text_in_spreadsheets_and_reads_back(tmp_path):
     texts = ["=1+1", "@x", "+a", "-1", "'=1", "'plain", "NA", "007", "a,b\nc"]
     write_csv(tmp_path / "t.csv", pd.DataFrame({"=h": texts, "n": -1.5}))

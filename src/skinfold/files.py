@@ -27,8 +27,10 @@ def write_atomic(path: Path, content: bytes | str) -> None:
     try:
         partial.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
         partial.replace(path)
-    except BaseException:
+    except BaseException as error:
         partial.unlink(missing_ok=True)
+        if isinstance(error, OSError):
+            error.filename = str(path)  # a full disk's error names no file
         raise
 
 

@@ -33,7 +33,7 @@ class Agreement:
     echo: float  # how well the frames also agree at another offset, as a tiled watermark or a weave does
     pattern: float  # how well the plainer frame agrees with itself at an offset
     cover: float  # the share of the wider view that the overlap takes
-    shared: float  # the share of the overlap's content that is not padding in the other frame
+    shared: float  # the share of the overlap's content that padding does not hide in the other frame
 
 
 def compare(a: Frame, b: Frame, alignment: Alignment, least_coarse: float) -> Agreement | None:
@@ -70,6 +70,8 @@ def compare(a: Frame, b: Frame, alignment: Alignment, least_coarse: float) -> Ag
     both_skin = (
         cv2.erode(_shrunk((cv2.min(regions_a, regions_b) == SKIN).astype(np.float32), _BLOCK), np.ones((3, 3))) > 0.9
     )
+    # A near-white background may count as padding in only one of two copies, and then it hides nothing.
+    hidden = ((regions_a > 0) != (regions_b > 0)) & (cv2.absdiff(grey_a, grey_b) > 25)
     among = np.zeros(used.shape, np.uint8)
     if len(matched):
         blocks = (np.column_stack([matched.real, matched.imag]) - low) * zoom // _BLOCK
@@ -89,7 +91,7 @@ def compare(a: Frame, b: Frame, alignment: Alignment, least_coarse: float) -> Ag
         echo=_echo(_evened(texture)),
         pattern=min(_pattern(a.grey), _pattern(b.grey)),
         cover=float(area / max(a.grey.size * shrink**2, b.grey.size)),
-        shared=float(valid.sum() / cv2.countNonZero(cv2.max(regions_a, regions_b))),
+        shared=float(valid.sum() / (valid.sum() + hidden.sum())),
     )
 
 
