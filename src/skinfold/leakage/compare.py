@@ -71,7 +71,7 @@ def compare(a: Frame, b: Frame, alignment: Alignment, least_coarse: float) -> Ag
         cv2.erode(_shrunk((cv2.min(regions_a, regions_b) == SKIN).astype(np.float32), _BLOCK), np.ones((3, 3))) > 0.9
     )
     # A near-white background may count as padding in only one of two copies, and then it hides nothing.
-    hidden = ((regions_a > 0) != (regions_b > 0)) & (cv2.absdiff(grey_a, grey_b) > 25)
+    hidden = ((regions_a > 0) != (regions_b > 0)) & (cv2.min(grey_a, grey_b) < 230)
     among = np.zeros(used.shape, np.uint8)
     if len(matched):
         blocks = (np.column_stack([matched.real, matched.imag]) - low) * zoom // _BLOCK
