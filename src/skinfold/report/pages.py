@@ -22,14 +22,13 @@ templates.filters["decimal"] = lambda value, places=3: "undefined" if pd.isna(va
 
 
 def write_report(result: Audit) -> None:
-    originals = result.images[result.images["role"].eq("original")]
     context = {
         "result": result,
         "recipe": result.provenance["recipe"],
         "cautions": sentences.cautions(result),
         "findings": sentences.audit_sentences(result, named=False),
         "sources": sentences.source_names(result, named=False),
-        "group_sizes": originals["group"].value_counts(),
+        "group_sizes": result.originals["group"].value_counts(),
         "rejections": sentences.rejection_counts(result.rejected),
     }
     if isinstance(result, Study):

@@ -51,6 +51,15 @@ class Audit:
         """In the order of the probabilities. Of two, the last is the positive one."""
         return list(self.provenance["classes"])
 
+    @property
+    def originals(self) -> pd.DataFrame:
+        """The rows of `images` that a study trains on and tests."""
+        return self.images[self.images["role"].eq("original")]
+
+    @property
+    def is_synthetic(self) -> bool:
+        return bool(self.provenance["recipe"]["description"] == SYNTHETIC)
+
     def save(self) -> None:
         """The provenance goes last, because a folder that has it counts as finished."""
         (self.folder / "tables").mkdir(exist_ok=True)

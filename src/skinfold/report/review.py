@@ -30,5 +30,5 @@ def write_review(result: Audit, images: pd.DataFrame, links: pd.DataFrame, thumb
         .to_dict("records"),
         "thumbnails": {key: base64.b64encode(thumbnail(key)).decode() for key in shown["key"].unique()},
     }
-    caution = SYNTHETIC if result.provenance["recipe"]["description"] == SYNTHETIC else ""
+    caution = SYNTHETIC if result.is_synthetic else ""
     write_atomic(result.review, templates.get_template("review.html").render(data=data, caution=caution))

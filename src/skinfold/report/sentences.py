@@ -10,7 +10,7 @@ _FEW_GROUPS = 30
 
 def answer_sentences(study: Study) -> list[str]:
     """How good the ensemble is."""
-    classes, originals = study.class_names, _originals(study)
+    classes, originals = study.class_names, study.originals
     auc, accuracy, majority = study.metric("auc"), study.metric("accuracy"), study.metric("accuracy", MAJORITY)
     commonest = study.classes.set_index("class")["images"].idxmax()
     if len(classes) == 2:
@@ -41,7 +41,7 @@ def answer_sentences(study: Study) -> list[str]:
 def cautions(result: Audit) -> list[str]:
     """What a reader must know before trusting any number."""
     recipe, sentences = result.provenance["recipe"], []
-    if recipe["description"] == SYNTHETIC:
+    if result.is_synthetic:
         sentences.append(SYNTHETIC)
     if not recipe["audit"]["content"]:
         sentences.append("The content audit was switched off, so edited copies may lie on both sides of a split.")
@@ -148,10 +148,6 @@ def source_names(result: Audit, named: bool) -> dict[str, str]:
 def rejection_counts(rejected: pd.DataFrame) -> list[tuple[str, int]]:
     """Reasons, without any detail after a colon, and how often each applied."""
     return list(rejected["reason"].map(lambda reason: reason.partition(":")[0]).value_counts().items())
-
-
-def _originals(result: Audit) -> pd.DataFrame:
-    return result.images[result.images["role"].eq("original")]
 
 
 def _percent(estimate: pd.Series, lead: str = "") -> str:

@@ -32,7 +32,7 @@ def audit(data: Data, out: str | Path, **keywords: Unpack[AuditKeywords]) -> Aud
     with folder.claimed(request.out, "audit", request.settings):
         store = ImageStore(Cache())
         cohort = examine(request, request.read(need_labels=False), store)
-        folder.mark(request.out, "audit", request.settings, fingerprint(cohort.images))
+        folder.mark(request.out, "audit", request.settings, cohort.fingerprint)
         result = Audit(**audit_tables(request, cohort))
         publish(result, request, cohort, store)
     request.progress.say("\n".join(["", *audit_sentences(result, named=True), "", *where(result)]))
@@ -82,7 +82,7 @@ def publish(result: Audit, request: Request, cohort: Cohort, store: ImageStore) 
     with request.progress.timed("pages"):
         flagged = links.assign(
             conflict=groups.labels_conflict(images, links["a"].to_numpy(), links["b"].to_numpy()),
-            joined=groups.chain_links(images, cohort.pairs)["joined"],
+            joined=cohort.chains["joined"],
             cluster=groups.components(len(images), links["a"], links["b"])[links["a"]],
         )
         write_review(result, images, flagged, lambda key: store.get(THUMBNAIL, key)["jpeg"].tobytes())

@@ -1,6 +1,7 @@
 """From the user's folders and tables to images with groups, roles and folds."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,14 @@ class Cohort:
     @property
     def originals(self) -> pd.DataFrame:
         return self.images[self.images["role"].eq(groups.ORIGINAL)]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.images)
+
+    @cached_property
+    def chains(self) -> pd.DataFrame:
+        return groups.chain_links(self.images, self.pairs)
 
     def class_numbers(self, rows: pd.DataFrame) -> np.ndarray:
         return pd.Index(self.classes).get_indexer(rows["label"])

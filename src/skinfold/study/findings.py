@@ -39,8 +39,7 @@ def pair_table(cohort: Cohort) -> pd.DataFrame:
 
 
 def chain_table(cohort: Cohort) -> pd.DataFrame:
-    chains = groups.chain_links(cohort.images, cohort.pairs)
-    return _with_paths(cohort, chains[["a", "b", "kind", "score", "group", "group_size", "joined"]])
+    return _with_paths(cohort, cohort.chains[["a", "b", "kind", "score", "group", "group_size", "joined"]])
 
 
 def class_table(cohort: Cohort) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from skinfold.report.results import Study
 from skinfold.report.sentences import summary
 from skinfold.study import folder
 from skinfold.study.auditing import audit_tables, examine, publish, where
-from skinfold.study.cohort import check_classes, check_trainable, fingerprint
+from skinfold.study.cohort import check_classes, check_trainable
 from skinfold.study.request import Data, RunKeywords, resolve
 from skinfold.study.scoring import metric_tables
 
@@ -42,7 +42,7 @@ def run(data: Data, out: str | Path, **keywords: Unpack[RunKeywords]) -> Study:
 
         cohort = examine(request, manifest, store, [square_view(recipe.image_size)])
         check_trainable(cohort, recipe.folds)
-        folder.mark(request.out, "run", request.settings, fingerprint(cohort.images))
+        folder.mark(request.out, "run", request.settings, cohort.fingerprint)
 
         predictions, choices, naive = cross_validate(cohort, recipe, extractors, store, request.out, progress)
         with progress.timed("metrics"):

@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 
 from skinfold import __version__
-from skinfold.study.cohort import Cohort, fingerprint
+from skinfold.study.cohort import Cohort
 from skinfold.study.folder import FORMAT
 from skinfold.study.recipe import Recipe
 from skinfold.threads import cores
@@ -25,7 +25,7 @@ def provenance(cohort: Cohort, recipe: Recipe, seconds: dict[str, float]) -> dic
             **libraries,
             "opencv": cv2.__version__,
         },
-        "data_fingerprint": fingerprint(cohort.images),
+        "data_fingerprint": cohort.fingerprint,
         "sources": {name: {"layout": s.layout, "grouping": s.grouping} for name, s in cohort.manifest.sources.items()},
         "classes": cohort.classes,
         "seed": recipe.seed,
