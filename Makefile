@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test lint
+.PHONY: demo test lint gpu
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -20,3 +20,9 @@ lint: $(READY)
 
 test: lint
 	$(BIN)/pytest
+
+# The tests and the benchmark that need a CUDA GPU.
+gpu: $(READY)
+	$(BIN)/python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'There is no CUDA GPU here.')"
+	$(BIN)/pytest tests/test_gpu.py
+	work=$$(mktemp -d) && trap 'rm -rf "$$work"' EXIT && $(BIN)/python benchmarks/finetune.py cuda "$$work/benchmark"

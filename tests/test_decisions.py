@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
+from scipy.optimize import minimize_scalar
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, f1_score, log_loss
 
 from skinfold.decisions.calibration import fit_calibration
-from skinfold.decisions.decider import Decider
+from skinfold.decisions.decider import Decider, Policy
+from skinfold.decisions.ensemble import search_weights
+from skinfold.decisions.precision import Targets, f1_at_precision
 from skinfold.decisions.rule import decide, fit_class_weights, threshold
 
 
@@ -45,7 +48,7 @@ def test_the_ensemble_favours_the_better_member_and_beats_it():
     labels, true = simulated([0.5, 0.3, 0.2])
     random = np.random.default_rng(1)
     members = np.array([true + random.normal(0, noise, true.shape) for noise in (1, 1.5, 30)])
-    decider = Decider.fit(members[:, :3000], labels[:3000], "f1")
+    decider = Decider.fit(members[:, :3000], labels[:3000], Policy("f1"))
     probabilities, predicted = decider.apply(members[:, 3000:])
     losses = [log_loss(labels[3000:], each) for each in probabilities]
     assert decider.weights[0] > decider.weights[1] and decider.weights.sum() == pytest.approx(1)
@@ -70,3 +73,53 @@ def test_class_weights_raise_macro_f1_on_new_cases():
     weights = fit_class_weights(softmax(true, axis=1), labels, "f1")
     weighted, plain = decide(softmax(new, axis=1), weights), new.argmax(axis=1)
     assert f1_score(new_labels, weighted, average="macro") > f1_score(new_labels, plain, average="macro") + 0.02
+
+
+def test_a_temperature_alone_is_the_one_with_the_least_log_loss():
+    labels, true = simulated([0.7, 0.3])
+    logits = 3 * true + [0, 1]
+    calibration = fit_calibration(logits, labels, offsets=False)
+    best = minimize_scalar(lambda scale: log_loss(labels, softmax(scale * logits, axis=1)), bounds=(0.01, 2)).x
+    assert calibration.scale == pytest.approx(best, rel=0.01) and not calibration.offsets.any()
+
+
+def slow_f1_at_precision(scores, positive, targets):
+    points = []
+    for cut in np.unique(scores):
+        hits, called = (positive & (scores >= cut)).sum(), (scores >= cut).sum()
+        points.append((hits / called, hits / positive.sum(), 2 * hits / (called + positive.sum())))
+    precise = [point for point in points if point[0] >= targets.precision]
+    both = [point for point in precise if point[1] >= targets.recall]
+    if precise:
+        return max(f1 for *_, f1 in both or precise), 0 if both else 1
+    return max(points, key=lambda point: (point[0], point[2]))[2], 2
+
+
+def test_f1_at_precision_and_its_fallbacks_equal_a_loop_over_thresholds():
+    random, targets = np.random.default_rng(0), Targets(precision=0.8, recall=0.85)
+    positive = np.arange(40) < 14
+    scores = softmax(random.normal(size=(200, 40, 2)) + random.uniform(-1, 4, (200, 1, 1)) * np.eye(2)[1 * positive], 2)
+    scores = scores[..., 1].round(1).clip(0.01)  # with many ties
+    found = f1_at_precision(scores, positive, targets)
+    assert set(found.case) == {0, 1, 2}
+    for row, cut, f1, case in zip(scores, found.threshold, found.f1, found.case, strict=True):
+        assert (f1, case) == pytest.approx(slow_f1_at_precision(row, positive, targets))
+        called = decide(np.column_stack([1 - row, row]), np.array([cut, 1 - cut])) == 1
+        assert 2 * (called & positive).sum() / (called.sum() + 14) == pytest.approx(f1)
+
+
+def test_the_random_search_takes_its_best_weighting_and_averages_probabilities():
+    labels, true = simulated([0.6, 0.4], rows=150)
+    random, targets = np.random.default_rng(1), Targets(precision=0.8, recall=0.85)
+    logits = np.array([true + random.normal(0, noise, true.shape) for noise in (1, 1, 4)])
+    members = softmax(logits, axis=2)[..., 1]
+    tried = np.random.default_rng(5).dirichlet(np.ones(3), 60)
+    best = max(slow_f1_at_precision(weights @ members, labels == 1, targets)[0] for weights in tried)
+    weights = search_weights(members, labels == 1, targets, 60, seed=5)
+    assert slow_f1_at_precision(weights @ members, labels == 1, targets)[0] == best
+
+    decider = Decider.fit(logits, labels, Policy(targets, offsets=False, random_trials=4096))
+    probabilities, predicted = Decider.from_json(decider.to_json()).apply(logits)
+    assert probabilities[-1] == pytest.approx(np.tensordot(decider.weights, probabilities[:-1], 1))
+    for p, called in zip(probabilities, predicted, strict=True):
+        assert f1_score(labels, called) == pytest.approx(slow_f1_at_precision(p[:, 1], labels == 1, targets)[0])

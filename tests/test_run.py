@@ -149,7 +149,7 @@ def test_too_few_groups_are_refused_before_training_and_the_remedy_works(tmp_pat
     names = [f"{label}/{n}.png" for label, count in {"<b>$a$": 8, "_b": 8, "Cowpox": 3}.items() for n in range(count)]
     data = scatter(tmp_path / "data", *names)
     with monkeypatch.context() as patch, pytest.raises(InputError, match=r'"Cowpox" has 3 .* Use --folds 3'):
-        patch.setattr(crossvalidation, "Fitter", None)
+        patch.setattr(crossvalidation, "FrozenMembers", None)
         skinfold.run(data, tmp_path / "run", **tiny(IDS_ONLY))
     for folds in (3, 2):
         study = skinfold.run(data, tmp_path / ("run" if folds == 3 else "two"), **tiny(IDS_ONLY, folds=folds))

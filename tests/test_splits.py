@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skinfold.leakage.splits import assign_folds
-from skinfold.study.fitting import make_splits
+from skinfold.study.sides import make_splits
 
 rows = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 25)), min_size=12, max_size=80).filter(
     lambda each: len({group for _, group in each}) >= 10

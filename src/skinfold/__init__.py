@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from skinfold.study.opening import open_audit, open_study
     from skinfold.study.pipeline import run
     from skinfold.study.planning import Plan, plan
-    from skinfold.study.recipe import recipe_text, recipes
+    from skinfold.study.recipe_files import recipe_text, recipes
     from skinfold.study.synthetic import demo
 
 # Each name is imported when first used, so that `import skinfold` and `--help` are instant.
@@ -26,8 +26,8 @@ _HOMES = {
     "open_audit": "study.opening",
     "open_study": "study.opening",
     "plan": "study.planning",
-    "recipe_text": "study.recipe",
-    "recipes": "study.recipe",
+    "recipe_text": "study.recipe_files",
+    "recipes": "study.recipe_files",
     "run": "study.pipeline",
 }
 __all__ = [

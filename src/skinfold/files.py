@@ -6,6 +6,7 @@ import re
 import uuid
 import zlib
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +52,27 @@ def read_arrays(path: Path) -> Arrays | None:
         return arrays if arrays.pop("crc32")[0] == _checksum(arrays) else None
     except (FileNotFoundError, KeyError, safetensors.SafetensorError):
         return None
+
+
+@dataclass(frozen=True)
+class Record:
+    """Arrays saved with a digest of all that they depend on, so that nothing stale is reused."""
+
+    path: Path
+    inputs: str
+
+    @property
+    def checkpoint(self) -> "Record":
+        """Where unfinished work towards this record is kept."""
+        return Record(self.path.with_suffix(".checkpoint"), self.inputs)
+
+    def read(self) -> Arrays | None:
+        arrays = read_arrays(self.path)
+        return arrays if arrays and arrays.pop("inputs").tobytes() == self.inputs.encode() else None
+
+    def write(self, arrays: Arrays) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        write_arrays(self.path, arrays | {"inputs": np.frombuffer(self.inputs.encode(), np.uint8)})
 
 
 def _checksum(arrays: Arrays) -> int:

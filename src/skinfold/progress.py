@@ -19,6 +19,10 @@ class Progress:
     def say(self, text: str) -> None:
         self._lines.print(text)
 
+    def note(self, text: str) -> None:
+        """A line above the bar that is showing."""
+        self._bars.print(text, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
     @contextmanager
     def timed(self, stage: str) -> Iterator[None]:
         start = time.perf_counter()

@@ -4,13 +4,17 @@ import ctypes
 import functools
 import os
 import platform
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -2, -3, -4, -8  # from glibc's malloc.h
+_worker = threading.local()
 
 
 def cores() -> int:
@@ -18,27 +22,49 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_threads(work: Callable[[Item], Result], items: Iterable[Item], workers: int = 0) -> Iterator[Result]:
-    """Results in order. Few are in flight at once, so memory stays flat and Ctrl-C acts promptly."""
+def in_threads(
+    work: Callable[[Item], Result], items: Iterable[Item], workers: int = 0, ahead: int = 0
+) -> Iterator[Result]:
+    """Results in order. Unless `ahead` says more, few are in flight at once, so memory stays flat."""
     _keep_freed_memory()
     workers = workers or min(cores(), 16)
-    pool = ThreadPoolExecutor(workers)
+    abandoned = threading.Event()
+    pool = ThreadPoolExecutor(workers, initializer=lambda: setattr(_worker, "abandoned", abandoned))
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) > 4 * workers:
+            if len(pending) > max(ahead, 4 * workers):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
+        abandoned.set()
         pool.shutdown(cancel_futures=True)
+
+
+def raise_if_abandoned() -> None:
+    """Long work calls this often, so that Ctrl-C or another thread's error need not wait for it to end."""
+    if hasattr(_worker, "abandoned") and _worker.abandoned.is_set():
+        raise CancelledError
+
+
+def keep_large_blocks() -> None:
+    """Let glibc reuse blocks of any size, as a training step's activations need. Call it before starting threads.
+
+    A thread's own heap cannot hold a block over 64 MB, so all threads share the main one.
+    """
+    _keep_freed_memory()
+    _set_allocator({_MMAP_MAX: 0, _ARENA_MAX: 1, _TRIM_THRESHOLD: 2**31 - 1})
 
 
 @functools.cache
 def _keep_freed_memory() -> None:
     """Stop glibc from handing each large array back to the kernel, only to fault it in again."""
+    _set_allocator({_TRIM_THRESHOLD: 2**28, _TOP_PAD: 2**26, _MMAP_THRESHOLD: 2**25})
+
+
+def _set_allocator(settings: dict[int, int]) -> None:
     if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        for setting, size in {-1: 2**28, -2: 2**26, -3: 2**25}.items():  # trim threshold, top pad, mmap threshold
-            mallopt(setting, size)
+        for setting, value in settings.items():
+            ctypes.CDLL(None).mallopt(setting, value)

@@ -26,7 +26,7 @@ Data = Annotated[list[Path], Argument(metavar="DATA...", help="Folders or tables
 Recipe = Annotated[str, _option("NAME|FILE", "A built-in recipe or a TOML file.")]
 Positive = Annotated[str | None, _option("CLASS", "This class against the rest.")]
 Folds = Annotated[int | None, _option("N", "Cross-validation folds (5).")]
-Seed = Annotated[int | None, _option("N", "Fixes the folds and the training (0).")]
+Seed = Annotated[int | None, _option("N", "Fixes the folds and the training.")]
 Settings = Annotated[list[str] | None, _option("KEY=VALUE", "Any other recipe key. Repeatable.", "--set")]
 Review = Annotated[Path | None, _option("FILE", "Decisions on links, saved from review.html.")]
 Images = Annotated[Path | None, _option("DIR", "Where a table's images are, if not under its folder.")]
@@ -61,7 +61,8 @@ def run(
     positive: Positive = None,
     backbones: Annotated[list[str] | None, _option("NAME", "A timm backbone. Repeatable.", "--backbone")] = None,
     folds: Folds = None,
-    epochs: Annotated[int | None, _option("N", "The most epochs that a head trains for (16).")] = None,
+    epochs: Annotated[int | None, _option("N", "The most epochs that a member trains for.")] = None,
+    trials: Annotated[int | None, _option("N", "Search trials for each fine-tuned backbone and fold.")] = None,
     seed: Seed = None,
     device: Annotated[str, _option("NAME", "auto, cpu, cuda, cuda:N or mps.")] = "auto",
     settings: Settings = None,
@@ -116,7 +117,7 @@ def recipes(name: Annotated[str | None, Argument(metavar="[NAME]", help="The rec
     if name:
         print(skinfold.recipe_text(name), end="")
     else:
-        print("\n".join(f"{each}  {description}" for each, description in skinfold.recipes().items()))
+        print("\n".join(f"{each:<16}{description}" for each, description in skinfold.recipes().items()))
 
 
 @app.command()

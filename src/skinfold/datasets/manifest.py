@@ -42,12 +42,14 @@ def read_manifest(
     label_map: Mapping[str, str],
     positive: str | None,
     need_labels: bool = True,
+    msld_v2_test: bool = True,
 ) -> Manifest:
     """Read names and labels only; no image is opened."""
     if not data:
         raise InputError("Give at least one folder or table.")
     paths = list(dict.fromkeys(Path(os.path.abspath(Path(each).expanduser())) for each in data))
-    sources = dict(zip(_source_names(paths), (_read_source(p, options, need_labels) for p in paths), strict=True))
+    read = (_read_source(path, options, need_labels, msld_v2_test) for path in paths)
+    sources = dict(zip(_source_names(paths), read, strict=True))
     _refuse_unused(options, paths, sources)
     entries = _entries_once(sources)
     shared = _ids_are_shared(entries, options)
@@ -81,10 +83,10 @@ def read_manifest(
 
 
 def _is_msld_other(entry: Entry, source: Source) -> bool:
-    return source.layout == msld.V1 and entry.label == msld.OTHERS
+    return msld.V1 in msld.versions_in(source.layout) and entry.label == msld.OTHERS
 
 
-def _read_source(path: Path, options: ReadOptions, need_labels: bool) -> Source:
+def _read_source(path: Path, options: ReadOptions, need_labels: bool, msld_v2_test: bool) -> Source:
     if not path.exists():
         raise InputError(f"There is no folder or table at {path}.")
     if path.is_file() and path.suffix.lower() in SUFFIXES | {".zip", ".gz", ".tar", ".7z", ".rar"}:
@@ -98,7 +100,11 @@ def _read_source(path: Path, options: ReadOptions, need_labels: bool) -> Source:
     elif not contents.images:
         raise InputError(f"There are no images under {path}. If a table lists them, give the table, with --images DIR.")
     else:
-        source = msld.read_msld(contents) or read_tables_in(contents, options) or read_folders(contents, options)
+        source = (
+            msld.read_msld(contents, msld_v2_test)
+            or read_tables_in(contents, options)
+            or read_folders(contents, options)
+        )
     msld.apply_msld_names(source)
     source.rejected += [(str(mask), "a mask, not a photograph") for mask in contents.masks]
     if not source.entries:

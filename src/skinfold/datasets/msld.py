@@ -14,20 +14,40 @@ MPOX, OTHERS = "Monkeypox", "Others"
 # M01_02 is patient M01's second photograph; M01_02_07 is an augmented version of it. Version 2 writes MKP_01_02.
 _V1_NAME = re.compile(r"(?P<patient>(?P<code>M|NM)\d{2,3})_\d\d(?P<augmented>_\d\d)?")
 _V2_NAME = re.compile(r"(?P<patient>(?P<code>MKP|HFMD|HEALTHY|CHP|CWP|MSL)_\d+)_\d+(?P<augmented>_\d+|_ORIGINAL)?")
-_V1_FOLDERS = {"monkey pox", "monkeypox", "others", "monkeypox_augmented", "others_augmented"}
-_V2_FOLDERS = {"monkeypox", "hfmd", "healthy", "chickenpox", "cowpox", "measles"}
+_NAMES = {V1: _V1_NAME, V2: _V2_NAME}
+_FOLDERS = {
+    V1: {"monkey pox", "monkeypox", "others", "monkeypox_augmented", "others_augmented"},
+    V2: {"monkeypox", "hfmd", "healthy", "chickenpox", "cowpox", "measles"},
+}
+_AND = " and "
 
 
-def read_msld(contents: Contents) -> Source | None:
-    """A download, or a part of one: nearly every file has an MSLD name, in an MSLD class folder. Else None."""
-    for name, folders, read in [(_V1_NAME, _V1_FOLDERS, _read_v1), (_V2_NAME, _V2_FOLDERS, _read_v2)]:
-        filed = [path for path in contents.images if path.parent.name.lower() in folders]
-        if sum(bool(name.fullmatch(path.stem)) for path in filed) > 0.9 * len(contents.images):
-            source = read(filed, contents.root)
-            strays = sorted(set(contents.images) - set(filed))
-            source.rejected += [(str(path), "not in one of MSLD's class folders") for path in strays]
-            return source
-    return None
+def read_msld(contents: Contents, v2_test: bool) -> Source | None:
+    """A download, a part of one, or both versions: nearly every file has an MSLD name, in an MSLD class folder."""
+    filed: dict[str, list[Path]] = {V1: [], V2: []}
+    named = dict.fromkeys(filed, 0)
+    for path in contents.images:
+        fitting = [version for version, folders in _FOLDERS.items() if path.parent.name.lower() in folders]
+        certain = [version for version in fitting if _NAMES[version].fullmatch(path.stem)]
+        for version in certain or fitting:
+            filed[version].append(path)
+            named[version] += bool(certain)
+    if sum(named.values()) <= 0.9 * len(contents.images):
+        return None
+    source, left = Source(_AND.join(version for version in named if named[version])), set(contents.images)
+    for version in versions_in(source.layout):
+        paths = [path for path in filed[version] if path in left]
+        left -= set(paths)
+        if version == V1:
+            _read_v1(source, paths, contents.root)
+        else:
+            _read_v2(source, paths, contents.root, v2_test)
+    source.rejected += [(str(path), "not in one of MSLD's class folders") for path in sorted(left)]
+    return source
+
+
+def versions_in(layout: str) -> list[str]:
+    return [version for version in (V1, V2) if version in layout.split(_AND)]
 
 
 def apply_msld_names(source: Source) -> None:
@@ -38,7 +58,7 @@ def apply_msld_names(source: Source) -> None:
     found = [(entry, name) for entry, name in names if name]
     # Anyone may name a file M01_02, but that names a patient too. Only with several of its codes is it surely
     # MSLD, where a further number marks an augmented file.
-    is_certain = source.layout in (V1, V2) or len({name["code"] for _, name in found}) > 1
+    is_certain = bool(versions_in(source.layout)) or len({name["code"] for _, name in found}) > 1
     for entry, name in found:
         entry.ids.append(Id("file name", name["patient"], universal=True))
         entry.augmented = is_certain and bool(name["augmented"])
@@ -46,8 +66,7 @@ def apply_msld_names(source: Source) -> None:
         source.grouping = "the patient in each file name"
 
 
-def _read_v1(paths: list[Path], root: Path) -> Source:
-    source = Source(V1)
+def _read_v1(source: Source, paths: list[Path], root: Path) -> None:
     in_fold = {path for path in paths if "Fold1" in path.relative_to(root).parts}
     for path in paths:
         if path in in_fold and len(in_fold) < len(paths):
@@ -55,16 +74,17 @@ def _read_v1(paths: list[Path], root: Path) -> Source:
         else:
             label = OTHERS if path.parent.name.lower().startswith("others") else MPOX
             source.entries.append(Entry(path, label, split=split_of(path, root)))
-    return source
 
 
-def _read_v2(paths: list[Path], root: Path) -> Source:
+def _read_v2(source: Source, paths: list[Path], root: Path, with_test: bool) -> None:
     """Its five folds each hold every photograph."""
-    source, first = Source(V2), dict[tuple[str, str], Path]()
+    first: dict[tuple[str, str], Path] = {}
     for path in paths:
+        if not with_test and split_of(path, root) == "test":
+            source.rejected.append((str(path), "in a Test folder of MSLD v2, which this recipe does not read"))
+            continue
         earlier = first.setdefault((path.parent.name, path.name), path)
         if earlier != path and earlier.is_file() and path.is_file() and filecmp.cmp(earlier, path, shallow=False):
             source.rejected.append((str(path), "repeated in another of MSLD's folds"))
         else:
             source.entries.append(Entry(path, path.parent.name, split=split_of(path, root)))
-    return source

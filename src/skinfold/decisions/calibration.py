@@ -4,6 +4,7 @@ A temperature alone cannot undo class weighting, which shifts each class's logit
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize
@@ -15,11 +16,15 @@ class Calibration:
     scale: float
     offsets: np.ndarray
 
+    @classmethod
+    def none(cls, classes: int) -> Self:
+        return cls(1.0, np.zeros(classes))
+
     def log_probabilities(self, logits: np.ndarray) -> np.ndarray:
         return log_softmax(self.scale * logits + self.offsets, axis=1)
 
 
-def fit_calibration(logits: np.ndarray, labels: np.ndarray) -> Calibration:
+def fit_calibration(logits: np.ndarray, labels: np.ndarray, offsets: bool = True) -> Calibration:
     """The scale and offsets with the least log loss. The scale is never negative: that would reverse a model."""
     targets = soft_targets(labels, logits.shape[1])
     centred = logits - logits.mean(axis=1, keepdims=True)
@@ -32,7 +37,7 @@ def fit_calibration(logits: np.ndarray, labels: np.ndarray) -> Calibration:
         return -(targets * log_p).sum() / len(labels), np.append((residual * centred).sum(), residual.sum(axis=0))
 
     start = np.append(1.0, np.zeros(logits.shape[1]))
-    bounds = [(0, None)] + [(None, None)] * logits.shape[1]
+    bounds = [(0, None)] + [(None, None) if offsets else (0, 0)] * logits.shape[1]
     best = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-12}).x
     return Calibration(float(best[0] / spread), best[1:])
 

@@ -1,12 +1,18 @@
-"""Combining calibrated members by a weighted mean of their log-probabilities."""
+"""Combining calibrated members by a weighted mean, and finding the weights."""
+
+from typing import Literal
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax
+from scipy.special import log_softmax, logsumexp
 
 from skinfold.decisions.calibration import soft_targets
+from skinfold.decisions.precision import Targets, f1_at_precision
+
+Pool = Literal["log_probabilities", "probabilities"]  # what is averaged
 
 _PULL_TO_EQUAL = 10.0  # in cases' worth of log loss; a small study keeps nearly equal weights
+_CELLS = 2**19  # weightings x rows scored at once
 
 
 def fit_weights(members: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -27,5 +33,22 @@ def fit_weights(members: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return weights / weights.sum()
 
 
-def combine(members: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def search_weights(members: np.ndarray, positive: np.ndarray, targets: Targets, trials: int, seed: int) -> np.ndarray:
+    """The best of some random weightings of `members` (members x rows of probabilities), by F1-at-precision.
+
+    Many weightings tie on a small validation set. Of those, the one with the least log loss is taken.
+    """
+    weights = np.random.default_rng(seed).dirichlet(np.ones(len(members)), trials)
+    f1, loss = [], []
+    for part in np.array_split(weights, min(trials, 1 + trials * len(positive) // _CELLS)):
+        means = part @ members
+        f1.append(f1_at_precision(means, positive, targets).f1)
+        loss.append(-np.log(np.where(positive, means, 1 - means).clip(1e-300)).mean(axis=1))
+    return weights[np.lexsort((np.concatenate(loss), -np.concatenate(f1)))[0]]
+
+
+def combine(members: np.ndarray, weights: np.ndarray, pool: Pool = "log_probabilities") -> np.ndarray:
+    """The ensemble's logits, from the members' log-probabilities."""
+    if pool == "probabilities":
+        return logsumexp(members, axis=0, b=weights[:, None, None])
     return (members * weights[:, None, None]).sum(axis=0)

@@ -1,30 +1,14 @@
 """The report's figures, from the table of predictions."""
 
-import io
-import warnings
-
-import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from skinfold.report.style import COLOURS, FAINT, GRID, INK, member_colour, short, styled
 from skinfold.stats.curves import confusion, reliability_curve, threshold_curve
 
-_INK, _FAINT = "#12355b", "#9aa5b1"
-_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#882255"]  # colour-blind safe
 _DASHES = ["-", "--", ":"]
-_STYLE = {
-    "text.parse_math": False,  # a class may be called $x$
-    "font.size": 9.5,
-    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "legend.frameon": False,
-    "legend.fontsize": 8.5,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "skinfold",
-}
 _MOST_IN_LEGEND = 16
 
 
@@ -42,7 +26,7 @@ def draw_figures(predictions: pd.DataFrame, classes: list[str]) -> dict[str, Fig
     else:
         curves = {name: threshold_curve(labels == c, probabilities[:, c]) for c, name in enumerate(classes)}
     counts = confusion(labels, predicted, len(classes))
-    with mpl.rc_context(_STYLE):  # type: ignore[arg-type]
+    with styled():
         return {
             "roc": _curves(curves, counts, is_roc=True),
             "precision_recall": _curves(curves, counts, is_roc=False),
@@ -51,18 +35,10 @@ def draw_figures(predictions: pd.DataFrame, classes: list[str]) -> dict[str, Fig
         }
 
 
-def to_svg(figure: Figure) -> bytes:
-    svg = io.BytesIO()
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, with its own fonts
-        figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
-    return svg.getvalue()
-
-
 def _square(x_label: str, y_label: str) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(5, 5), layout="constrained")
     axes = figure.add_subplot(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xlabel=x_label, ylabel=y_label)
-    axes.grid(color="#eceff3")
+    axes.grid(color=GRID)
     return figure, axes
 
 
@@ -74,7 +50,7 @@ def _curves(curves: dict[str, tuple[np.ndarray, np.ndarray, np.ndarray]], counts
     is_binary, lines = len(counts) == 2, []
     for number, (false_rate, recall, precision) in enumerate(curves.values()):
         is_ensemble = is_binary and number == len(curves) - 1
-        colour = _INK if is_ensemble else _COLOURS[(number + is_binary) % len(_COLOURS)]
+        colour = INK if is_ensemble else member_colour(number) if is_binary else COLOURS[number % len(COLOURS)]
         points = (
             (np.append(0, false_rate), np.append(0, recall))
             if is_roc
@@ -84,7 +60,7 @@ def _curves(curves: dict[str, tuple[np.ndarray, np.ndarray, np.ndarray]], counts
             *points,
             color=colour,
             linewidth=2.2 if is_ensemble else 1.2,
-            linestyle=_DASHES[number // len(_COLOURS) % len(_DASHES)],
+            linestyle=_DASHES[number // len(COLOURS) % len(_DASHES)],
             drawstyle="default" if is_roc else "steps-pre",
         )
         if is_ensemble or not is_binary:
@@ -93,48 +69,47 @@ def _curves(curves: dict[str, tuple[np.ndarray, np.ndarray, np.ndarray]], counts
                 dots[0][shown], dots[1][shown], "o", color=colour, markeredgecolor="white", markersize=8, zorder=5
             )
     if is_roc or is_binary:
-        axes.plot([0, 1], [0, 1] if is_roc else [support[1] / counts.sum()] * 2, ":", color=_FAINT)
+        axes.plot([0, 1], [0, 1] if is_roc else [support[1] / counts.sum()] * 2, ":", color=FAINT)
     if len(curves) <= _MOST_IN_LEGEND:
-        names = [_short(name, 34) for name in curves]
+        names = [short(name, 34) for name in curves]
         columns = max(1, min(4, 62 // (max(map(len, names)) + 6))) if not is_binary else 2
         figure.legend(lines, names, loc="outside lower center", ncols=columns, columnspacing=1, handlelength=1.5)
     return figure
 
 
 def _confusion(counts: np.ndarray, classes: list[str]) -> Figure:
+    figure = Figure(figsize=(min(max(5, 0.45 * len(classes)), 14),) * 2, layout="constrained")
+    draw_confusion(figure.add_subplot(), counts, classes)
+    return figure
+
+
+def draw_confusion(axes: Axes, counts: np.ndarray, classes: list[str]) -> None:
     size = len(classes)
-    figure = Figure(figsize=(min(max(5, 0.45 * size), 14),) * 2, layout="constrained")
-    axes = figure.add_subplot(xlabel="Predicted", ylabel="True class", aspect="equal")
+    axes.set(xlabel="Predicted", ylabel="True class", aspect="equal")
     shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
     edges = np.arange(size + 1) - 0.5
     axes.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1, rasterized=size > 30)
     axes.invert_yaxis()
     axes.spines[:].set_visible(False)
-    names = [_short(name, 20) for name in classes]
+    names = [short(name, 20) for name in classes]
     is_slanted = max(map(len, names)) * size > 45
     axes.set_xticks(range(size), names, rotation=40 * is_slanted, ha="right" if is_slanted else "center")
     axes.set_yticks(range(size), names, rotation=90 * (size == 2), va="center")
     axes.tick_params(length=0)
     for (row, column), count in np.ndenumerate(counts) if size <= 30 else ():
         text = f"{count:,}\n{shares[row, column]:.0%}" if size <= 4 else f"{count:,}"
-        colour = "white" if shares[row, column] > 0.55 else _INK
+        colour = "white" if shares[row, column] > 0.55 else INK
         axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=12 if size <= 4 else 9)
-    return figure
 
 
 def _reliability(labels: np.ndarray, probabilities: np.ndarray, classes: list[str]) -> Figure:
     if len(classes) == 2:
-        name = _short(classes[1], 24)
+        name = short(classes[1], 24)
         figure, axes = _square(f"Stated probability of {name}", f"Share that were {name}")
     else:
         figure, axes = _square("Stated probability of the most likely class", "Share where that class was right")
     stated, observed, counts = reliability_curve(labels, probabilities)
-    axes.plot([0, 1], [0, 1], ":", color=_FAINT)
-    axes.scatter(stated, observed, 12 + 330 * counts / counts.max(), color=_INK, alpha=0.75, zorder=3, clip_on=False)
-    axes.plot(stated, observed, color=_INK, linewidth=0.6, alpha=0.5)
+    axes.plot([0, 1], [0, 1], ":", color=FAINT)
+    axes.scatter(stated, observed, 12 + 330 * counts / counts.max(), color=INK, alpha=0.75, zorder=3, clip_on=False)
+    axes.plot(stated, observed, color=INK, linewidth=0.6, alpha=0.5)
     return figure
-
-
-def _short(name: str, most: int) -> str:
-    flat = " ".join(name.split())
-    return flat if len(flat) <= most else flat[: most - 1] + "…"

@@ -8,7 +8,8 @@ import pandas as pd
 
 from skinfold.files import write_atomic
 from skinfold.report import sentences
-from skinfold.report.results import ENSEMBLE, MAJORITY, Audit, Study
+from skinfold.report.benchmark import fold_context, published_context
+from skinfold.report.results import ENSEMBLE, MAJORITY, TITLES, Audit, Study
 
 templates = jinja2.Environment(
     loader=jinja2.PackageLoader("skinfold.report"),
@@ -19,6 +20,7 @@ templates = jinja2.Environment(
 )
 templates.filters["count"] = lambda number: f"{number:,.0f}"
 templates.filters["decimal"] = lambda value, places=3: "undefined" if pd.isna(value) else f"{value:.{places}f}"
+templates.filters["setting"] = lambda value: f"{value:.4g}" if isinstance(value, float) else str(value).lower()
 
 
 def write_report(result: Audit) -> None:
@@ -39,13 +41,16 @@ def write_report(result: Audit) -> None:
 
 
 def _study_context(study: Study) -> dict[str, Any]:
-    from skinfold.report.figures import to_svg  # an audit has no figures, and need not wait for matplotlib
+    from skinfold.report.style import to_svg  # an audit has no figures, and need not wait for matplotlib
 
     is_binary = len(study.class_names) == 2
     return {
         "answer": sentences.answer_sentences(study),
-        "naive_sentence": sentences.naive_sentence(study),
+        "naive_sentences": sentences.naive_sentences(study),
         "is_binary": is_binary,
+        "titles": TITLES,
+        **fold_context(study),
+        **published_context(study),
         "models": [ENSEMBLE, *study.provenance["recipe"]["backbones"], MAJORITY],
         "metrics": study.metrics.set_index(["model", "metric"]).to_dict("index"),
         "by_class": study.class_metrics.set_index(["model", "class", "metric"]).to_dict("index"),

@@ -13,8 +13,23 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 ENSEMBLE, MAJORITY = "ensemble", "majority"
+REPORTED, MOST_LIKELY, UNCALIBRATED, ONE_VIEW = "reported", "most_likely", "uncalibrated", "one_view"
 PROVENANCE = "provenance.json"
 SYNTHETIC = "Synthetic demo: the images are drawn, not photographed, and the results say nothing about real skin."
+
+TITLES = {
+    "auc": "AUC",
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "recall": "Sensitivity",
+    "specificity": "Specificity",
+    "precision": "Precision",
+    "f1": "F1",
+    "average_precision": "Average precision",
+    "ece": "ECE",
+    "brier": "Brier score",
+    "log_loss": "Log loss",
+}
 
 _ESTIMATES = "value|ci_low|ci_high|fold_mean|fold_sd"
 
@@ -37,6 +52,7 @@ class Audit:
     own_splits: pd.DataFrame = _table("tables/own_splits.csv", "images|related")
     shortcuts: pd.DataFrame = _table("tables/shortcuts.csv", "(?!cue).*")
     chains: pd.DataFrame = _table("tables/chains.csv", "score|group_size|joined")
+    phash_pairs: pd.DataFrame = _table("tables/phash_pairs.csv", "(?!path).*")
 
     @property
     def report(self) -> Path:
@@ -84,7 +100,12 @@ class Study(Audit):
     predictions: pd.DataFrame = _table("predictions.csv", "(?s)fold|p_.*")
     metrics: pd.DataFrame = _table("metrics.csv", _ESTIMATES)
     class_metrics: pd.DataFrame = _table("tables/class_metrics.csv", _ESTIMATES)
-    choices: pd.DataFrame = _table("tables/choices.csv", "(?s)(?!fit|model).*")
+    comparisons: pd.DataFrame = _table("comparisons.csv", "fold|statistic|p|p_adjusted")
+    fold_metrics: pd.DataFrame = _table("tables/fold_metrics.csv", "(?!model|variant).*")
+    choices: pd.DataFrame = _table("tables/choices.csv", "(?s)(?!fit|model|targets_met).*")
+    epochs: pd.DataFrame = _table("tables/epochs.csv", "(?!fit|model).*")
+    trials: pd.DataFrame = _table("tables/trials.csv", "(?!(fit|model|sampler|optimiser|schedule|loss|monitor)$).*")
+    networks: pd.DataFrame = _table("tables/networks.csv", "parameters|gmacs")
     naive: pd.DataFrame = _table("tables/naive_split.csv", "(?!metric).*")
 
     def metric(self, name: str, model: str = ENSEMBLE) -> pd.Series:
@@ -92,7 +113,9 @@ class Study(Audit):
         return self.metrics.set_index(["model", "metric"]).loc[(model, name)]
 
     def figures(self) -> "dict[str, Figure]":
-        """The report's figures: roc, precision_recall, confusion and reliability."""
+        """The report's figures, by name; docs/api.md lists them."""
+        from skinfold.report.by_model import draw_by_model
         from skinfold.report.figures import draw_figures
 
-        return draw_figures(self.predictions, self.class_names)
+        by_model = draw_by_model(self) if self.provenance["fine_tuned"] else {}
+        return draw_figures(self.predictions, self.class_names) | by_model

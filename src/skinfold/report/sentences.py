@@ -78,7 +78,22 @@ def audit_sentences(result: Audit, named: bool) -> list[str]:
             f"There are no patient or lesion ids for {' or '.join(without)}. Photographs of one person that share no "
             "visible skin cannot be grouped there."
         )
-    return sentences + _shortcut_sentences(result)
+    return sentences + _phash_sentences(result) + _shortcut_sentences(result)
+
+
+def _phash_sentences(result: Audit) -> list[str]:
+    recipe, pairs = result.provenance["recipe"], result.phash_pairs
+    if not recipe["audit"]["phash"]:
+        return []
+    files, grouped, crossing = result.provenance["distinct_files"], *pairs[["same_group", "crosses_folds"]].sum()
+    sentence = (
+        f"Among {files:,} distinct files, pHash puts {counted(len(pairs), 'pair')} within Hamming distance 10: "
+        f"{grouped:,} in one group, and {crossing:,} across folds. A near hash alone makes no group, since unrelated "
+        "skin often has one."
+    )
+    if published := (recipe["published"] or {}).get("phash_pairs"):
+        sentence += f" The published study found {published:,} pairs in its data."
+    return [sentence]
 
 
 def _link_sentences(result: Audit) -> list[str]:
@@ -110,16 +125,18 @@ def _shortcut_sentences(result: Audit) -> list[str]:
     return [f"The label can be guessed, better than by chance, from {cues}. A model may lean on that, not the lesion."]
 
 
-def naive_sentence(study: Study) -> str:
+def naive_sentences(study: Study) -> list[str]:
+    if study.provenance["fine_tuned"]:
+        return []
     if study.naive.empty:
-        return "No two images share a group, so a naive split by image would have been no different."
+        return ["No two images share a group, so a naive split by image would have been no different."]
     auc, accuracy = (study.naive.set_index("metric").loc[name] for name in ("auc", "accuracy"))
     is_inflated = max(auc["gain_ci_low"], accuracy["gain_ci_low"]) > 0
-    return (
+    return [
         f"A naive split by image would have claimed an AUC of {auc['naive']:.3f} in place of {auc['honest']:.3f}, "
         f"and an accuracy of {accuracy['naive']:.1%} in place of {accuracy['honest']:.1%}. "
         + ("That gain is leakage." if is_inflated else "Here that is no clear gain.")
-    )
+    ]
 
 
 def summary(study: Study) -> list[str]:
@@ -137,7 +154,7 @@ def summary(study: Study) -> list[str]:
         "",
         *cautions(study),
         *answer_sentences(study),
-        naive_sentence(study),
+        *naive_sentences(study),
     ]
 
 

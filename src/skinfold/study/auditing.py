@@ -11,6 +11,7 @@ from skinfold.files import write_atomic
 from skinfold.images.store import ImageStore, View
 from skinfold.leakage import groups
 from skinfold.leakage.features import FRAME, THUMBNAIL
+from skinfold.leakage.phash import PHASH
 from skinfold.report.pages import write_report
 from skinfold.report.results import Audit
 from skinfold.report.review import write_review
@@ -33,14 +34,14 @@ def audit(data: Data, out: str | Path, **keywords: Unpack[AuditKeywords]) -> Aud
         store = ImageStore(Cache())
         cohort = examine(request, request.read(need_labels=False), store)
         folder.mark(request.out, "audit", request.settings, cohort.fingerprint)
-        result = Audit(**audit_tables(request, cohort))
+        result = Audit(**audit_tables(request, cohort, store))
         publish(result, request, cohort, store)
     request.progress.say("\n".join(["", *audit_sentences(result, named=True), "", *where(result)]))
     return result
 
 
 def audit_views(request: Request) -> list[View]:
-    return [FRAME, THUMBNAIL] if request.recipe.audit.content else []
+    return [FRAME, THUMBNAIL] * request.recipe.audit.content + [PHASH] * request.recipe.audit.phash
 
 
 def examine(request: Request, manifest: Manifest, store: ImageStore, views: Sequence[View] = ()) -> Cohort:
@@ -60,7 +61,7 @@ def examine(request: Request, manifest: Manifest, store: ImageStore, views: Sequ
     return cohort
 
 
-def audit_tables(request: Request, cohort: Cohort) -> dict[str, Any]:
+def audit_tables(request: Request, cohort: Cohort, store: ImageStore) -> dict[str, Any]:
     with request.progress.timed("findings"):
         return {
             "folder": request.out,
@@ -72,6 +73,7 @@ def audit_tables(request: Request, cohort: Cohort) -> dict[str, Any]:
             "own_splits": findings.own_split_table(cohort),
             "shortcuts": findings.shortcut_table(cohort, request.recipe),
             "chains": findings.chain_table(cohort),
+            "phash_pairs": findings.phash_table(cohort, request.recipe, store),
             "provenance": provenance(cohort, request.recipe, request.progress.seconds),
         }
 

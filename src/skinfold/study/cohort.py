@@ -10,7 +10,7 @@ import pandas as pd
 from skinfold.datasets.labels import order_classes
 from skinfold.datasets.manifest import Manifest
 from skinfold.errors import InputError, counted, quoted
-from skinfold.files import Arrays, digest
+from skinfold.files import Arrays, Record, digest
 from skinfold.images.store import ImageStore
 from skinfold.leakage import groups, links
 from skinfold.leakage.features import FRAME, as_frame
@@ -40,6 +40,19 @@ class Cohort:
     @property
     def originals(self) -> pd.DataFrame:
         return self.images[self.images["role"].eq(groups.ORIGINAL)]
+
+    @property
+    def distinct_files(self) -> pd.DataFrame:
+        """Originals and copies, with byte-identical files once."""
+        return self.images[self.images["role"].isin([groups.ORIGINAL, groups.COPY])].drop_duplicates("key")
+
+    @property
+    def trainable_augmented(self) -> pd.DataFrame:
+        """Augmented files, but for repeats of a picture and any that may come from one with conflicting labels."""
+        images, by_ids = self.images, groups.tied_by_ids(self.images)
+        is_first = groups.first_alike(images) == np.arange(len(images))
+        is_doubtful = np.isin(by_ids, by_ids[images["role"].eq(groups.CONFLICT)])
+        return images[images["role"].eq(groups.AUGMENTED) & is_first & ~is_doubtful]
 
     @cached_property
     def fingerprint(self) -> str:
@@ -73,7 +86,7 @@ def find_content_links(images: pd.DataFrame, store: ImageStore, saved_at: Path, 
             store.cache.put("links", inputs, found)
         return found
 
-    job = Job(saved_at, inputs, search)
+    job = Job(Record(saved_at, inputs), search)
     return links.as_table(job.saved() or job.run(), rows)
 
 
@@ -104,7 +117,7 @@ def form_cohort(manifest: Manifest, found: pd.DataFrame | None, review: pd.DataF
     return cohort
 
 
-def check_classes(labels: pd.Series) -> None:
+def check_classes(labels: pd.Series, recipe: Recipe) -> None:
     """What can be refused before any image is opened."""
     classes = labels.unique()
     if len(classes) < 2:
@@ -117,12 +130,17 @@ def check_classes(labels: pd.Series) -> None:
             f"There are {len(classes):,} classes ({quoted(classes, 3)}), over the limit of {MAX_CLASSES}. "
             "If these are patients or files rather than diagnoses, give a table with --label-column NAME."
         )
+    if len(classes) > 2 and recipe.policy.targets:
+        raise InputError(
+            f"This recipe decides by F1-at-precision, which needs two classes, and there are {len(classes)} "
+            f"({quoted(sorted(classes), 6)}). Name the one to detect with --positive CLASS."
+        )
 
 
-def check_trainable(cohort: Cohort, folds: int) -> None:
+def check_trainable(cohort: Cohort, recipe: Recipe) -> None:
     """Every fold must be able to test, and train on, every class."""
-    check_classes(cohort.images["label"])
-    originals = cohort.originals
+    check_classes(cohort.images["label"], recipe)
+    originals, folds = cohort.originals, recipe.folds
     if originals.empty:
         raise InputError(
             "No original is left: every image is augmented, or a copy under two labels. Add the originals."

@@ -1,83 +1,90 @@
 """Cross-validating by group, and again by image to show what leakage would have claimed."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from skinfold.decisions.rule import threshold
 from skinfold.images.store import ImageStore
 from skinfold.leakage.groups import COPY
 from skinfold.leakage.splits import assign_folds
 from skinfold.progress import Progress
-from skinfold.report.results import ENSEMBLE
 from skinfold.stats.intervals import difference
 from skinfold.stats.metrics import Predictions
 from skinfold.study.cohort import Cohort
-from skinfold.study.fitting import Ensemble, Fitter, make_splits
+from skinfold.study.fitting import Ensemble, Results, best_on_validation, fit_ensemble, out_of_fold
+from skinfold.study.frozen import FrozenMembers
+from skinfold.study.members import Members
 from skinfold.study.recipe import Recipe
-from skinfold.study.scoring import prediction_table
-from skinfold.training.features import Extractor
+from skinfold.study.sides import Split, for_tuning, make_splits
+from skinfold.study.tuned import Fit, TunedMembers, plan_fits
+
+
+@dataclass
+class Fitted:
+    """`final` is a refit on all the data if every member is frozen, else the best of `by_fold` on validation."""
+
+    results: Results
+    by_fold: list[Ensemble]
+    final: Ensemble
+    fits: list[Fit] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    naive: dict[str, tuple[float, ...]] = field(default_factory=dict)
+
+
+def plan_training(
+    cohort: Cohort, recipe: Recipe, members: Members, store: ImageStore, progress: Progress
+) -> tuple[list[Split], TunedMembers | None]:
+    """Rows are numbered over the originals, and then any augmented files."""
+    originals = cohort.originals
+    labels, groups = cohort.class_numbers(originals), originals["group"].to_numpy(str)
+    splits = make_splits(labels, groups, originals["fold"].to_numpy(int), recipe.seed)
+    if not members.tuned:
+        return splits, None
+    files = cohort.trainable_augmented
+    augmented = files.assign(row=len(originals) + np.arange(len(files)), label=cohort.class_numbers(files))
+    splits = for_tuning(splits, groups, augmented, cohort.classes, recipe)
+    fits, keys = plan_fits(members.tuned, splits, recipe), [*originals["key"], *files["key"]]
+    return splits, TunedMembers(fits, recipe, len(cohort.classes), members.device, store, keys, progress)
 
 
 def cross_validate(
-    cohort: Cohort, recipe: Recipe, extractors: list[Extractor], store: ImageStore, folder: Path, progress: Progress
-) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    """Fit and save the fold models and the final one. Returns the tables of predictions, choices and naive metrics."""
-    # Rows are numbered over originals and then copies, which only the naive split trains on.
-    originals = cohort.originals
-    rows = pd.concat([originals, cohort.images[cohort.images["role"].eq(COPY)]])
-    fitter = Fitter(folder, recipe, cohort.classes, extractors, store, rows["key"].tolist(), progress)
-    labels, groups = cohort.class_numbers(originals), originals["group"].to_numpy(str)
-    splits = make_splits(labels, groups, originals["fold"].to_numpy(int), recipe.seed)
-    *by_fold, final = fitter.fit(splits, "models", "Training heads")
+    cohort: Cohort, recipe: Recipe, members: Members, store: ImageStore, folder: Path, progress: Progress
+) -> Fitted:
+    """Fit and save the models."""
+    splits, tuned = plan_training(cohort, recipe, members, store, progress)
+    # Copies are numbered after the originals. Only the naive split trains on them.
+    rows = pd.concat([cohort.originals, cohort.images[cohort.images["role"].eq(COPY) & (not members.tuned)]])
+    frozen = FrozenMembers(recipe, cohort.classes, members.frozen, store, rows["key"].tolist(), progress)
+    results = frozen.fit(splits, folder / "models", "Training heads") if members.frozen else {}
+    results |= tuned.fit(folder) if tuned else {}
 
-    probabilities, predicted = _out_of_fold(by_fold)
-    honest = Predictions(labels, predicted[-1], probabilities[-1], np.unique(groups, return_inverse=True)[1])
-    compared = {} if rows["group"].is_unique else _against_naive(honest, cohort.class_numbers(rows), fitter)
-    naive = [(metric, *values) for metric, values in compared.items()]
-    models = [*recipe.backbones, ENSEMBLE]
-    return (
-        prediction_table(originals, models, cohort.classes, probabilities, predicted),
-        _choices([*by_fold, final], models, cohort.classes),
-        pd.DataFrame(naive, columns=["metric", "honest", "naive", "gain_ci_low", "gain_ci_high"]),
-    )
-
-
-def _out_of_fold(by_fold: list[Ensemble]) -> tuple[np.ndarray, np.ndarray]:
-    """Every row's probabilities and predicted class, by model, from the fold that tested it."""
-    probabilities, predicted = zip(*(each.decider.apply(each.test_logits) for each in by_fold), strict=True)
-    order = np.argsort(np.concatenate([each.split.test for each in by_fold]))
-    return np.concatenate(probabilities, axis=1)[:, order], np.concatenate(predicted, axis=1)[:, order]
-
-
-def _against_naive(honest: Predictions, labels: np.ndarray, fitter: Fitter) -> dict[str, tuple[float, ...]]:
-    """The same procedure with every image, copies too, as its own group; tested on the same originals."""
-    recipe, alone = fitter.recipe, np.arange(len(labels))
-    splits = make_splits(labels, alone, 1 + assign_folds(labels, alone, recipe.folds, recipe.seed), recipe.seed)[:-1]
-    splits = [replace(split, test=split.test[split.test < len(honest.labels)]) for split in splits]
-    probabilities, predicted = _out_of_fold(fitter.fit(splits, "naive", "Training on a naive split"))
-    naive = replace(honest, predicted=predicted[-1], probabilities=probabilities[-1])
-    with fitter.progress.timed("metrics"):
-        return difference(honest, naive, recipe.resamples, recipe.seed)
-
-
-def _choices(ensembles: list[Ensemble], models: list[str], classes: list[str]) -> pd.DataFrame:
-    """What each training side chose for each model."""
-    rows = []
+    with progress.timed("ensembles"):
+        ensembles = [fit_ensemble(split, results, recipe) for split in splits]
     for ensemble in ensembles:
-        decider = ensemble.decider
-        for number, model in enumerate(models):
-            row: dict[str, object] = {"fit": ensemble.split.name, "model": model}
-            if model != ENSEMBLE:
-                head = ensemble.heads[number]
-                row |= {"weight": decider.weights[number], "epochs": head.epochs, "dropout": head.dropout}
-            weights = decider.class_weights[number]
-            row["logit_scale"] = decider.calibrations[number].scale
-            if len(classes) == 2:
-                row["threshold"] = threshold(weights)
-            else:
-                row |= {f"class_weight_{name}": weight for name, weight in zip(classes, weights, strict=True)}
-            rows.append(row)
-    return pd.DataFrame(rows)
+        ensemble.save(folder / "models", recipe, cohort.classes)
+    if tuned:  # a naive split would double hours of training
+        return Fitted(results, ensembles, best_on_validation(ensembles, recipe), tuned.fits, tuned.notes)
+    fitted = Fitted(results, ensembles[:-1], ensembles[-1])
+    if not rows["group"].is_unique:
+        fitted.naive = _against_naive(fitted, cohort, cohort.class_numbers(rows), frozen, folder / "naive")
+    return fitted
+
+
+def _against_naive(
+    fitted: Fitted, cohort: Cohort, labels: np.ndarray, frozen: FrozenMembers, folder: Path
+) -> dict[str, tuple[float, ...]]:
+    """The same procedure with every image, copies too, as its own group; tested on the same originals."""
+    recipe, alone, groups = frozen.recipe, np.arange(len(labels)), cohort.originals["group"].factorize(sort=True)[0]
+    splits = make_splits(labels, alone, 1 + assign_folds(labels, alone, recipe.folds, recipe.seed), recipe.seed)[:-1]
+    splits = [replace(split, test=split.test[split.test < len(groups)]) for split in splits]
+    results = frozen.fit(splits, folder, "Training on a naive split")
+
+    def tested(by_fold: list[Ensemble]) -> Predictions:
+        probabilities, predicted = out_of_fold(by_fold)
+        return Predictions(labels[: len(groups)], predicted[-1], probabilities[-1], groups)
+
+    with frozen.progress.timed("metrics"):
+        naive = tested([fit_ensemble(split, results, recipe) for split in splits])
+        return difference(tested(fitted.by_fold), naive, recipe.resamples, recipe.seed)

@@ -1,16 +1,20 @@
 """The audit's results as tables."""
 
+from functools import partial
 from itertools import permutations
 
 import numpy as np
 import pandas as pd
 
+from skinfold.images.store import ImageStore
 from skinfold.leakage import groups
+from skinfold.leakage.phash import PHASH, near_pairs
 from skinfold.leakage.shortcuts import shortcut_guesses
 from skinfold.stats.intervals import estimate
 from skinfold.stats.metrics import Predictions
 from skinfold.study.cohort import Cohort
 from skinfold.study.recipe import Recipe
+from skinfold.threads import in_threads
 
 CONFLICT_REASON = "copies of this photograph have different labels"
 
@@ -36,6 +40,17 @@ def pair_table(cohort: Cohort) -> pd.DataFrame:
     conflict = groups.labels_conflict(cohort.images, pairs["a"].to_numpy(), pairs["b"].to_numpy())
     table = _with_paths(cohort, pairs[["a", "b", "kind", "score"]]).assign(label_conflict=conflict.astype(int))
     return table.sort_values(["path_a", "path_b"], ignore_index=True)
+
+
+def phash_table(cohort: Cohort, recipe: Recipe, store: ImageStore) -> pd.DataFrame:
+    """Near-equal hashes among the distinct files, copies included, as a study without our audit would have them."""
+    images = cohort.distinct_files[: None if recipe.audit.phash else 0]
+    hashes = np.array([each["bits"][0] for each in in_threads(partial(store.get, PHASH), images["key"])], np.uint64)
+    a, b, distance = near_pairs(hashes).T
+    path, group, fold = (images[name].to_numpy() for name in ("path", "group", "fold"))
+    table = pd.DataFrame({"path_a": path[a], "path_b": path[b], "distance": distance})
+    table = table.assign(same_group=(group[a] == group[b]).astype(int), crosses_folds=(fold[a] != fold[b]).astype(int))
+    return table.sort_values(["distance", "path_a", "path_b"], ignore_index=True)
 
 
 def chain_table(cohort: Cohort) -> pd.DataFrame:

@@ -2,43 +2,43 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
-import numpy as np
+from skinfold.files import Arrays, Record
+from skinfold.threads import in_threads
 
-from skinfold.files import Arrays, read_arrays, write_arrays
-from skinfold.progress import Progress
-from skinfold.threads import cores, in_threads
+WEIGHTS = "weights/"  # arrays with this prefix stay on disk: a study's networks together would fill the memory
 
 
 @dataclass(frozen=True)
 class Job:
-    """`inputs` is a digest of all that the result depends on. It is saved too, so nothing stale is reused."""
+    """`work` may keep its progress in `result.checkpoint`, which goes once the result is saved."""
 
-    path: Path
-    inputs: str
+    result: Record
     work: Callable[[], Arrays]
 
     def saved(self) -> Arrays | None:
-        arrays = read_arrays(self.path)
-        return arrays if arrays and arrays.pop("inputs").tobytes() == self.inputs.encode() else None
+        arrays = self.result.read()
+        return arrays and self._finished(arrays)
 
     def run(self) -> Arrays:
         arrays = self.work()
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        write_arrays(self.path, arrays | {"inputs": np.frombuffer(self.inputs.encode(), np.uint8)})
-        return arrays
+        self.result.write(arrays)
+        return self._finished(arrays)
+
+    def _finished(self, arrays: Arrays) -> Arrays:
+        self.result.checkpoint.path.unlink(missing_ok=True)
+        return {name: array for name, array in arrays.items() if not name.startswith(WEIGHTS)}
 
 
-def run_jobs(jobs: Sequence[Job], title: str, progress: Progress, prepare: Callable[[], object]) -> list[Arrays]:
-    """Every job's result, running the unfinished ones in threads. `prepare` is called first if there are any."""
-    saved = [job.saved() for job in jobs]
-    pending = [job for job, result in zip(jobs, saved, strict=True) if result is None]
-    if pending:
-        prepare()
-    fresh = []
-    with progress.bar(title, len(pending)) as advance, progress.timed("heads"):
-        for result in in_threads(Job.run, pending, min(cores(), 6)):
-            fresh.append(result)
-            advance(1)
-    return [result or fresh.pop(0) for result in saved]
+class Batch:
+    """Jobs that may run in any order."""
+
+    def __init__(self, jobs: Sequence[Job]) -> None:
+        self._saved = [job.saved() for job in jobs]
+        self.is_pending = [result is None for result in self._saved]
+        self.pending = [job for job, is_pending in zip(jobs, self.is_pending, strict=True) if is_pending]
+
+    def run(self, workers: int) -> list[Arrays]:
+        """Every job's result, running the unfinished ones in threads."""
+        fresh = list(in_threads(Job.run, self.pending, workers, ahead=len(self.pending)))
+        return [result or fresh.pop(0) for result in self._saved]

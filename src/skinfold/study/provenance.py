@@ -12,7 +12,7 @@ from skinfold.study.folder import FORMAT
 from skinfold.study.recipe import Recipe
 from skinfold.threads import cores
 
-_LIBRARIES = {"numpy", "scipy", "pandas", "pillow", "scikit-learn", "torch", "timm", "faiss-cpu"}
+_LIBRARIES = {"numpy", "scipy", "pandas", "pillow", "scikit-learn", "torch", "timm", "faiss-cpu", "optuna"}
 
 
 def provenance(cohort: Cohort, recipe: Recipe, seconds: dict[str, float]) -> dict[str, Any]:
@@ -27,6 +27,7 @@ def provenance(cohort: Cohort, recipe: Recipe, seconds: dict[str, float]) -> dic
         },
         "data_fingerprint": cohort.fingerprint,
         "sources": {name: {"layout": s.layout, "grouping": s.grouping} for name, s in cohort.manifest.sources.items()},
+        "distinct_files": len(cohort.distinct_files),
         "classes": cohort.classes,
         "seed": recipe.seed,
         "recipe": recipe.model_dump(),

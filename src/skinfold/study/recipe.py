@@ -1,30 +1,29 @@
-"""A recipe: every setting of a study, from a TOML file laid over the default and the user's overrides."""
+"""A recipe: every setting of a study."""
 
-import os
-import tomllib
-from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import tomli_w
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field
 
+from skinfold.decisions.decider import Policy
+from skinfold.decisions.precision import Targets
 from skinfold.decisions.rule import Goal
-from skinfold.errors import InputError, nearest
+from skinfold.settings import Table
+from skinfold.training.tuning import SearchSettings, Tuning
 
-_BUILT_IN = Path(__file__).with_name("recipes")
-_NAMED_BY_USER = ("labels", "weights")  # tables whose keys may hold dots
-
-
-class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+Learner = Literal["frozen", "finetune"]
 
 
-class AuditRecipe(_Table):
+class AuditRecipe(Table):
     content: bool
+    phash: bool
 
 
-class HeadRecipe(_Table):
+class MsldRecipe(Table):
+    v2_test: bool
+
+
+class HeadRecipe(Table):
     hidden: int = Field(ge=1, le=8192)
     dropout: list[Annotated[float, Field(ge=0, le=0.95)]] = Field(min_length=1)
     epochs: int = Field(ge=1, le=10_000)
@@ -33,96 +32,89 @@ class HeadRecipe(_Table):
     class_weighting: float = Field(ge=0, le=1)
 
 
-class Recipe(_Table):
+class AugmentedRecipe(Table):
+    per_group: int = Field(ge=0)
+    original_share: float = Field(gt=0, le=1)
+
+
+class EnsembleRecipe(Table):
+    method: Literal["log_loss", "random_search"]
+    trials: int = Field(ge=1, le=1_000_000)
+
+
+class Published(Table):
+    """A study's own data and results, to show beside ours."""
+
+    title: str
+    layouts: list[str]
+    images: int
+    positives: int
+    groups: int
+    phash_pairs: int | None = None
+    models: dict[str, dict[str, float]]
+
+
+class MemberRecipe(Tuning):
+    """One backbone's settings: the recipe's, with its own from [members] laid over them.
+
+    `tag` chooses among timm's weights where the name does not.
+    """
+
+    learner: Learner
+    tag: str | None = None
+
+
+class Recipe(Table):
     description: str
     seed: int = Field(ge=0, lt=2**32)
     folds: int = Field(ge=2, le=100)
+    validation: float = Field(ge=0.02, le=0.5)
     positive: str | None = None
     backbones: list[str] = Field(min_length=1)
+    learner: Learner
     image_size: int = Field(ge=32, le=1024)
     precision: Literal["auto", "fp32", "bf16"]
-    decision: Goal
+    workers: int = Field(ge=0, le=16)
+    calibration: Literal["temperature", "temperature_and_offsets"]
+    decision: Goal | Literal["f1_at_precision"]
     resamples: int = Field(ge=100, le=100_000)
+    targets: Targets
+    ensemble: EnsembleRecipe
     audit: AuditRecipe
+    msld: MsldRecipe
     head: HeadRecipe
+    augmented: AugmentedRecipe
+    finetune: Tuning
+    search: SearchSettings
+    members: dict[str, dict[str, Any]]
     labels: dict[str, str]
     weights: dict[str, str]
+    published: Published | None = None
+
+    def member(self, name: str) -> MemberRecipe:
+        """A table of [members] applies to the backbone of that name, with any tag."""
+        own = self.members.get(architecture(name), {}) | self.members.get(name, {})
+        return MemberRecipe.model_validate({"learner": self.learner} | self.finetune.model_dump() | own)
+
+    def tuning_of(self, name: str) -> Tuning:
+        return Tuning(**self.member(name).model_dump(exclude={"learner", "tag"}))
+
+    @property
+    def fine_tuned(self) -> list[str]:
+        return [name for name in self.backbones if self.member(name).learner == "finetune"]
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(
+            goal=self.targets if self.decision == "f1_at_precision" else self.decision,
+            offsets=self.calibration == "temperature_and_offsets",
+            random_trials=self.ensemble.trials if self.ensemble.method == "random_search" else 0,
+        )
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.model_dump(exclude_none=True))
 
 
-def recipes() -> dict[str, str]:
-    """The built-in recipes' names and descriptions."""
-    return {path.stem: _read(path)["description"] for path in sorted(_BUILT_IN.glob("*.toml"))}
-
-
-def recipe_text(name: str) -> str:
-    """A built-in recipe as commented TOML, to edit."""
-    return _built_in(name).read_text(encoding="utf-8")
-
-
-def load_recipe(recipe: str | Path, overrides: Mapping[str, Any]) -> Recipe:
-    """`overrides` has dotted keys. A text value is read as TOML where the key does not take text."""
-    is_file = str(recipe) not in recipes() and (Path(recipe).suffix or Path(recipe).is_file())
-    path = Path(recipe).expanduser() if is_file else _built_in(str(recipe))
-    settings = _read(_built_in("default"))
-    for key, value in _read(path).items():
-        is_table = isinstance(value, dict) and isinstance(settings.get(key), dict)
-        settings[key] = settings[key] | value if is_table else value
-    _anchor_weights(settings, path.parent)
-    for key, value in overrides.items():
-        _override(settings, key, value)
-    _anchor_weights(settings, Path())
-    try:
-        resolved = Recipe.model_validate(settings)
-    except ValidationError as error:
-        raise InputError(" ".join(map(_explain, error.errors()))) from None
-    for name in resolved.weights.keys() - resolved.backbones:
-        raise InputError(f"weights.{name} is not for one of the backbones. {nearest(name, resolved.backbones)}")
-    return resolved.model_copy(update={"backbones": list(dict.fromkeys(resolved.backbones))})
-
-
-def _built_in(name: str) -> Path:
-    if name not in recipes():
-        raise InputError(f'There is no recipe "{name}". {nearest(name, recipes())} A recipe may also be a .toml file.')
-    return _BUILT_IN / f"{name}.toml"
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Cannot open the recipe {path}: {error.strerror}.") from None
-    except UnicodeError:
-        raise InputError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path.name} is not valid TOML: {error}.") from None
-
-
-def _anchor_weights(settings: dict[str, Any], folder: Path) -> None:
-    if isinstance(settings["weights"], dict):
-        for name, file in settings["weights"].items():
-            if isinstance(file, str | Path) and file != "random":
-                settings["weights"][name] = os.path.abspath(folder / Path(file).expanduser())
-
-
-def _override(settings: dict[str, Any], key: str, value: Any) -> None:
-    first, dot, rest = key.partition(".")
-    table, name = (settings[first], rest) if dot and isinstance(settings.get(first), dict) else (settings, key)
-    is_list = isinstance(table.get(name), list)
-    if isinstance(value, str) and first not in (*_NAMED_BY_USER, "positive") and not isinstance(table.get(name), str):
-        try:
-            value = tomllib.loads(f"value = {value}")["value"]
-        except tomllib.TOMLDecodeError:
-            value = [part.strip() for part in value.strip("[]").split(",")] if is_list else value
-    table[name] = [value] if is_list and not isinstance(value, list | tuple) else value
-
-
-def _explain(error: Any) -> str:
-    key = ".".join(map(str, error["loc"]))
-    if error["type"] != "extra_forbidden":
-        return f"Recipe key {key} is {error['input']!r}: {error['msg'][0].lower()}{error['msg'][1:]}."
-    tables: dict[str, type[_Table]] = {"": Recipe, "audit.": AuditRecipe, "head.": HeadRecipe}
-    valid = [prefix + name for prefix, table in tables.items() for name in table.model_fields]
-    return f'There is no recipe key "{key}". {nearest(key, valid)}'
+def architecture(name: str) -> str:
+    """A timm name without its tag."""
+    return name.partition(".")[0]

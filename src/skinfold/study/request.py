@@ -13,9 +13,12 @@ from skinfold.datasets.source import ReadKeywords, ReadOptions
 from skinfold.files import write_csv
 from skinfold.leakage.review import COLUMNS, read_review
 from skinfold.progress import Progress
+from skinfold.study.cohort import check_classes
 from skinfold.study.folder import REVIEW
 from skinfold.study.overview import describe_sources
-from skinfold.study.recipe import Recipe, load_recipe
+from skinfold.study.recipe import Recipe
+from skinfold.study.recipe_files import load_recipe
+from skinfold.threads import keep_large_blocks
 
 Data = str | Path | Sequence[str | Path]
 
@@ -35,15 +38,18 @@ class AuditKeywords(ReadKeywords, total=False):
 class RunKeywords(AuditKeywords, total=False):
     backbones: Sequence[str] | None
     epochs: int | None
+    trials: int | None
     device: str
 
 
-_RECIPE_KEYS = {
+_KEYWORDS = {  # by the recipe key that each sets
     "positive": "positive",
     "folds": "folds",
     "seed": "seed",
     "backbones": "backbones",
-    "epochs": "head.epochs",
+    "head.epochs": "epochs",
+    "finetune.epochs": "epochs",
+    "search.trials": "trials",
 }
 
 
@@ -59,11 +65,21 @@ class Request:
     @property
     def settings(self) -> dict[str, Any]:
         """What makes one study another."""
-        return self.recipe.model_dump(exclude={"description"})
+        return self.recipe.model_dump(exclude={"description", "workers", "published"})
 
     def read(self, need_labels: bool) -> Manifest:
-        manifest = read_manifest(self.data, self.options, self.recipe.labels, self.recipe.positive, need_labels)
+        recipe = self.recipe
+        manifest = read_manifest(
+            self.data, self.options, recipe.labels, recipe.positive, need_labels, recipe.msld.v2_test
+        )
         self.progress.say("\n".join(describe_sources(manifest)))
+        return manifest
+
+    def read_for_training(self) -> Manifest:
+        if self.recipe.fine_tuned:
+            keep_large_blocks()  # before the first thread starts
+        manifest = self.read(need_labels=True)
+        check_classes(manifest.images["label"], self.recipe)
         return manifest
 
     def verdicts(self) -> pd.DataFrame:
@@ -82,7 +98,7 @@ def resolve(data: Data, out: str | Path | None, given: Mapping[str, Any], allowe
     for name in given.keys() - allowed.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {name!r}")
     overrides = dict(given.get("settings") or {})
-    overrides |= {key: given[name] for name, key in _RECIPE_KEYS.items() if given.get(name) is not None}
+    overrides |= {key: given[name] for key, name in _KEYWORDS.items() if given.get(name) is not None}
     return Request(
         data=[data] if isinstance(data, str | Path) else list(data),
         out=None if out is None else Path(os.path.abspath(Path(out).expanduser())),

@@ -1,6 +1,8 @@
 """Finding a timm backbone and its weights, and building it."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,16 +25,16 @@ class Backbone:
     file: Path | None
     sha256: str
 
-    def build(self, size: int) -> torch.nn.Module:
+    def build(self, size: int, **options: Any) -> torch.nn.Module:
         """The network without its classifier, in evaluation mode."""
         config = timm.get_pretrained_cfg(self.tag)
-        sized: dict[str, Any] = {"img_size": size} if config and config.fixed_input_size else {}
+        options |= {"img_size": size} if config and config.fixed_input_size else {}
         try:
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(0)
                 overlay = {"file": str(self.file), "custom_load": False}
                 model = timm.create_model(
-                    self.tag, pretrained=bool(self.file), pretrained_cfg_overlay=overlay, num_classes=0, **sized
+                    self.tag, pretrained=bool(self.file), pretrained_cfg_overlay=overlay, num_classes=0, **options
                 )
         except Exception as error:  # timm, torch and safetensors each have their own errors for a wrong file
             source = f"from {self.file}" if self.file else "with random weights"
@@ -42,16 +44,31 @@ class Backbone:
             ) from error
         return model.eval().requires_grad_(False)
 
+    @contextmanager
+    def must_run_at(self, size: int, hardware: str = "CPU") -> Iterator[None]:
+        """Around a first try, so that a backbone that cannot work is refused now, not hours in."""
+        try:
+            yield
+        except (RuntimeError, AssertionError, TypeError, AttributeError, ValueError) as error:
+            raise InputError(
+                f"{self.name} does not run at {size} px on {hardware}: {' '.join(str(error).split())[:200]}. "
+                "Choose another --backbone, or --set image_size=N."
+            ) from error
 
-def find_backbone(name: str, weights: str | None, download: bool = True) -> Backbone:
-    """`weights` is a local file, or "random". Without `download`, weights that are not here yet give no file."""
+
+def find_backbone(name: str, weights: str | None, tag: str | None = None, download: bool = True) -> Backbone:
+    """`weights` is a local file, or "random". `tag` serves if the name has none.
+
+    Without `download`, weights that are not here yet give no file.
+    """
+    asked = f"{name}.{tag}" if tag and "." not in name else name
     if not timm.is_model(name):
         raise InputError(f'timm has no backbone "{name}". {nearest(name, timm.list_models())}')
     try:
-        config = timm.get_pretrained_cfg(name)
+        config = timm.get_pretrained_cfg(asked)
     except RuntimeError:
         tags = timm.list_pretrained(name.split(".")[0] + ".*")
-        raise InputError(f'timm has no weights "{name}". {nearest(name, tags)}') from None
+        raise InputError(f'timm has no weights "{asked}". {nearest(asked, tags)}') from None
     tag = f"{config.architecture}.{config.tag}" if config and config.tag else name
     if weights == RANDOM:
         return Backbone(name, tag, None, RANDOM)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import psutil
 import torch
 
 from skinfold.errors import InputError
@@ -15,12 +16,21 @@ class Device:
     bf16: bool
 
     @property
+    def is_cuda(self) -> bool:
+        return self.torch.type == "cuda"
+
+    @property
+    def memory(self) -> int:
+        """Bytes: what a GPU has free, or all of the machine's."""
+        return torch.cuda.mem_get_info(self.torch)[0] if self.is_cuda else psutil.virtual_memory().total
+
+    @property
     def precision(self) -> str:
         return "bf16" if self.bf16 else "fp32"
 
     @property
     def hardware(self) -> str:
-        return torch.cuda.get_device_name(self.torch) if self.torch.type == "cuda" else self.torch.type.upper()
+        return torch.cuda.get_device_name(self.torch) if self.is_cuda else self.torch.type.upper()
 
 
 def choose_device(name: str, precision: str) -> Device:

@@ -64,14 +64,9 @@ class Extractor:
             yield from in_threads(forward, batches, self._workers)
 
     def check(self) -> int:
-        """The number of features. A backbone that cannot give any at this size is refused now, not hours in."""
-        try:
+        """The number of features, from a first try."""
+        with self.backbone.must_run_at(self.size, self.device.hardware):
             return np.concatenate(list(self.embed([np.zeros((1, self.size, self.size, 3), np.uint8)]))).shape[1]
-        except (RuntimeError, AssertionError, TypeError, AttributeError) as error:
-            raise InputError(
-                f"{self.backbone.name} does not run at {self.size} px on {self.device.hardware}: "
-                f"{' '.join(str(error).split())[:200]}. Choose another --backbone, or --set image_size=N."
-            ) from error
 
     def seconds_an_image(self) -> float:
         batches = [np.zeros((self._batch, self.size, self.size, 3), np.uint8)] * self._workers

@@ -1,0 +1,83 @@
+"""Dividing the rows: what each fit may learn from, and what it is tested on."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from skinfold.errors import InputError
+from skinfold.leakage.splits import assign_folds, inner_folds
+from skinfold.study.recipe import AugmentedRecipe, Recipe
+from skinfold.training.draws import Examples, TuningSide
+from skinfold.training.learner import TrainingSide
+
+FINAL = "final"
+
+
+@dataclass(frozen=True)
+class Split:
+    """Where any member is fine-tuned, `tuning` divides the side once more, into training and validation."""
+
+    name: str
+    side: TrainingSide
+    test: np.ndarray
+    tuning: TuningSide | None = None
+
+    @property
+    def held_out(self) -> Examples:
+        """The rows that every member has held-out logits for, on which the ensemble is fitted."""
+        return self.tuning.validation if self.tuning else Examples(self.side.rows, self.side.labels)
+
+
+def make_splits(labels: np.ndarray, groups: np.ndarray, folds: np.ndarray, seed: int) -> list[Split]:
+    """A split for each fold and, last, the final model's, which trains on every row and tests none."""
+    rows, splits = np.arange(len(labels)), []
+    for name, is_test in [*((f"fold-{k}", folds == k) for k in np.unique(folds)), (FINAL, np.zeros(len(rows), bool))]:
+        train = ~is_test
+        inner = inner_folds(folds[train], labels[train], groups[train], seed)
+        splits.append(Split(name, TrainingSide(rows[train], labels[train], inner), rows[is_test]))
+    return splits
+
+
+def for_tuning(
+    splits: list[Split], groups: np.ndarray, augmented: pd.DataFrame, classes: list[str], recipe: Recipe
+) -> list[Split]:
+    """The folds' splits, each with a validation part and its augmented files, which have a row, label and group."""
+    tuned = []
+    for seed, split in enumerate(splits[:-1], recipe.seed):
+        rows, labels = split.side.rows, split.side.labels
+        parts = assign_folds(labels, groups[rows], min(round(1 / recipe.validation), len(set(groups[rows]))), seed)
+        is_validation = _validation_mask(parts, labels, groups[rows])
+        for number in sorted(set(labels) - (set(labels[is_validation]) & set(labels[~is_validation]))):
+            raise InputError(
+                f'Class "{classes[number]}" has too few groups to both train and validate a fine-tuned model in '
+                f"{split.name.replace('-', ' ')}. Use more --folds, merge it with another class, or add patients."
+            )
+        training = rows[~is_validation]
+        mix = _mix(augmented[augmented["group"].isin(groups[training])], len(training), recipe.augmented, seed)
+        side = TuningSide(
+            originals=Examples(training, labels[~is_validation]),
+            augmented=Examples(mix["row"].to_numpy(int), mix["label"].to_numpy(int)),
+            validation=Examples(rows[is_validation], labels[is_validation]),
+            seed=seed,
+        )
+        tuned.append(replace(split, side=replace(split.side, inner=np.where(is_validation, 0, parts + 1)), tuning=side))
+    return tuned
+
+
+def _validation_mask(parts: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The first part with most classes, and a group of each class that it lacks where training can spare one."""
+    present = pd.crosstab(parts, labels).gt(0)
+    mask = parts == (present & (present.sum() > 1)).sum(axis=1).idxmax()
+    for lacking in np.unique(labels):
+        wider = (mask | (groups == group) for group in np.unique(groups[labels == lacking]))
+        if lacking not in labels[mask]:
+            mask = next((each for each in wider if set(labels[~each]) == set(labels)), mask)
+    return mask
+
+
+def _mix(augmented: pd.DataFrame, originals: int, limits: AugmentedRecipe, seed: int) -> pd.DataFrame:
+    shuffled = augmented.iloc[np.random.default_rng(seed).permutation(len(augmented))]
+    capped = shuffled.groupby("group").head(limits.per_group)
+    most = int(originals * (1 - limits.original_share) / limits.original_share + 1e-9)
+    return capped.iloc[np.sort(np.random.default_rng(seed).permutation(len(capped))[:most])].sort_values("row")

@@ -1,0 +1,186 @@
+"""The jobs of the fine-tuned members: for each backbone and fold, a search and then the fit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from skinfold.errors import InputError, counted
+from skinfold.files import Arrays, Record, digest
+from skinfold.images.store import ImageStore
+from skinfold.progress import Progress
+from skinfold.study.jobs import WEIGHTS, Batch, Job
+from skinfold.study.recipe import Recipe
+from skinfold.study.sides import Split
+from skinfold.training import finetune
+from skinfold.training.device import Device
+from skinfold.training.draws import TuningSide
+from skinfold.training.history import History
+from skinfold.training.lanes import Lanes, memory_needed
+from skinfold.training.network import Blueprint
+from skinfold.training.pace import Pace, measure_pace
+from skinfold.training.pixels import Pixels
+from skinfold.training.search import Search
+from skinfold.training.tuning import Tuning
+
+
+@dataclass
+class Fit:
+    """One backbone on one training side. A search replaces `tuning` with its best trial's."""
+
+    blueprint: Blueprint
+    fold: str
+    side: TuningSide
+    test: np.ndarray
+    tuning: Tuning
+    search: Search | None = None
+
+    @property
+    def title(self) -> str:
+        return self.fold.replace("-", " ")
+
+    @property
+    def model(self) -> str:
+        return self.blueprint.backbone.name
+
+
+def plan_fits(blueprints: list[Blueprint], splits: list[Split], recipe: Recipe) -> list[Fit]:
+    """The costliest first, so that no long job is left to run alone at the end."""
+    return [
+        Fit(blueprint, split.name, split.tuning, split.test, recipe.tuning_of(blueprint.backbone.name))
+        for blueprint in sorted(blueprints, key=lambda each: -each.size.macs)
+        for split in splits
+        if split.tuning
+    ]
+
+
+class TunedMembers:
+    """Runs `fits`, whose rows are positions in `keys`."""
+
+    def __init__(
+        self,
+        fits: list[Fit],
+        recipe: Recipe,
+        classes: int,
+        device: Device,
+        store: ImageStore,
+        keys: list[str],
+        progress: Progress,
+    ) -> None:
+        self.fits, self._recipe, self._classes, self._device, self._progress = fits, recipe, classes, device, progress
+        self._keys, self._pixels = np.array(keys), Pixels(store, keys, recipe.image_size, device)
+        self._tuners = {
+            fit.model: finetune.FineTuner(fit.blueprint, classes, recipe.policy.targets, self._pixels, device)
+            for fit in fits
+        }
+        self._advance: Callable[[int], None] = lambda epochs: None
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"{name} could not be captured in a CUDA graph, so it runs eagerly, which is slower: {tuner.uncaptured}."
+            for name, tuner in self._tuners.items()
+            if tuner.uncaptured
+        ]
+
+    @cached_property
+    def lanes(self) -> Lanes:
+        memory = max(memory_needed(fit.blueprint.size, fit.tuning.batch_size) for fit in self.fits)
+        generation = max(1, min(self._recipe.search.trials, self._recipe.search.population))
+        return Lanes(self._device, memory, len(self.fits) * generation, self._recipe.workers)
+
+    def pace(self, fit: Fit) -> Pace:
+        return measure_pace(self._tuners[fit.model], fit.side, fit.tuning, self.lanes, self._device)
+
+    def fit(self, folder: Path) -> dict[tuple[str, str], Arrays]:
+        """Each result by its split's and its backbone's name. Trials and models are saved under `folder`."""
+        if self._recipe.search.trials:
+            with self._progress.timed("search"):
+                self._search(folder / "search")
+        with self._progress.timed("fine-tuning"):
+            results = self._run([self._final(fit, folder / "models") for fit in self.fits], "Fine-tuning (epochs)")
+        return {(fit.fold, fit.model): result for fit, result in zip(self.fits, results, strict=True)}
+
+    def _search(self, folder: Path) -> None:
+        settings, searches = self._recipe.search, []
+        for fit in self.fits:
+            fit.search = Search(settings, fit.tuning.monitor, int(digest(fit.side.seed, fit.model)[:7], 16))
+            searches.append((fit, fit.search))
+        generations = -(-settings.trials // settings.population)
+        for generation in range(1, generations + 1):
+            jobs = [
+                self._trial(fit, settings.for_trial(fit.tuning.but(asked)), folder / fit.fold / fit.model, number)
+                for fit, search in searches
+                for number, asked in enumerate(search.ask(), len(search.trials) + 1)
+            ]
+            results = self._run(jobs, f"Search, generation {generation} of {generations} (epochs)")
+            each = len(jobs) // len(searches)
+            for start, (fit, search) in zip(range(0, len(jobs), each), searches, strict=True):
+                histories = [History.from_array(fit.tuning, one["history"]) for one in results[start : start + each]]
+                search.tell([history.best_scores for history in histories])
+        for fit, search in searches:
+            fit.tuning = fit.tuning.but(search.trials[search.best].settings)
+
+    def _trial(self, fit: Fit, tuning: Tuning, folder: Path, number: int) -> tuple[Job, int]:
+        """The job, and the most epochs that it takes."""
+        record = self._record(folder / f"trial-{number}.safetensors", fit, tuning)
+
+        def work() -> Arrays:
+            with self.lanes.take():
+                _, history = self._tuners[fit.model].fit(fit.side, tuning, record.checkpoint, self._advance)
+            return {"history": history.to_array()}
+
+        return Job(record, work), tuning.most_epochs
+
+    def _final(self, fit: Fit, folder: Path) -> tuple[Job, int]:
+        record = self._record(folder / fit.fold / f"{fit.model}.safetensors", fit, fit.tuning)
+        tuner = self._tuners[fit.model]
+
+        def work() -> Arrays:
+            with self.lanes.take():
+                model, history = tuner.fit(fit.side, fit.tuning, record.checkpoint, self._advance)
+                result = {"history": history.to_array()} | finetune.arrays(model.state_dict(), WEIGHTS)
+                for name, rows in {"held_out": fit.side.validation.rows, "test": fit.test}.items():
+                    result[name], result[f"{name}_plain"] = logits = tuner.logits(model, rows, fit.tuning.views)
+                    if not np.isfinite(logits).all():
+                        raise InputError(
+                            f"Training {fit.model} diverged in {fit.title}. "
+                            "Use a smaller --set finetune.learning_rate=X, with another --out."
+                        )
+            self._progress.note(
+                f"{fit.model}, {fit.title}: {counted(len(history.rows), 'epoch')}; "
+                f"validation AUC {history.best_scores['auc']:.3f} at epoch {history.best + 1}."
+            )
+            return result
+
+        return Job(record, work), fit.tuning.most_epochs
+
+    def _record(self, path: Path, fit: Fit, tuning: Tuning) -> Record:
+        backbone, side, targets = fit.blueprint.backbone, fit.side, self._recipe.policy.targets
+        examples = [
+            (self._keys[e.rows].tolist(), e.labels.tolist()) for e in (side.originals, side.augmented, side.validation)
+        ]
+        inputs = digest(
+            [finetune.METHOD, backbone.tag, backbone.sha256, fit.blueprint.image_size, self._classes],
+            [self._device.torch.type, self._device.precision, tuning.model_dump(), targets and targets.model_dump()],
+            [side.seed, examples, self._keys[fit.test].tolist()],
+        )
+        return Record(path, inputs)
+
+    def _run(self, jobs: list[tuple[Job, int]], title: str) -> list[Arrays]:
+        batch = Batch([job for job, _ in jobs])
+        epochs = sum(most for (_, most), is_pending in zip(jobs, batch.is_pending, strict=True) if is_pending)
+        if not epochs:
+            return batch.run(1)
+        rows = np.unique(np.concatenate([part for fit in self.fits for part in (fit.test, fit.side.augmented.rows)]))
+        if self._pixels.should_keep(rows):  # before the lanes share out the memory that is left
+            self._pixels.keep(rows)
+        said = self.notes
+        with self.lanes.open(), self._progress.bar(title, epochs) as self._advance:
+            results = batch.run(self.lanes.count)
+        for note in self.notes:
+            if note not in said:
+                self._progress.say(note)
+        return results

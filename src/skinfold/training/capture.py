@@ -1,0 +1,63 @@
+"""Capturing the step in a CUDA graph, which replaces thousands of launches with one."""
+
+import threading
+from collections.abc import Callable
+
+import torch
+
+from skinfold.training.step import Step, Tensors, copy_of, overwrite
+
+Run = Callable[[], None]
+
+_STEPS = 3  # the head starts at zero, so the backbone has gradients only from the second
+_LOSS_TOLERANCE, _CHANGE_TOLERANCE = 0.02, 0.25  # some kernels add in no fixed order, and Adam magnifies that
+_capturing = threading.Lock()
+
+
+class NotCaptured(Exception):
+    """Says why. The step is as it was, and can run eagerly."""
+
+
+def cuda_graph(step: Run) -> Run:
+    """Other jobs' streams keep running meanwhile, but only one may be captured at a time."""
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
+    with _capturing, torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+        step()
+    return graph.replay
+
+
+def captured(step: Step, capture: Callable[[Run], Run] = cuda_graph) -> Run:
+    """A replay of the loaded step, trusted only once it has given the eager step's losses and updates."""
+    start = copy_of(step.state)
+
+    def rehearse(run: Run) -> tuple[torch.Tensor, list[torch.Tensor]]:
+        overwrite(step.state, start)
+        losses = []
+        for _ in range(_STEPS):
+            run()
+            losses.append(step.loss.clone())
+        return torch.stack(losses), [_change(tensors, start) for tensors in _kinds_of_state(step)]
+
+    try:
+        eager_losses, eager_changes = rehearse(step)  # which is also the warm-up that capture needs
+        try:
+            replay = capture(step)
+            losses, changes = rehearse(replay)
+        except RuntimeError as error:
+            raise NotCaptured(" ".join(str(error).split())[:120]) from error
+        is_close = [(a - b).norm() <= _CHANGE_TOLERANCE * b.norm() for a, b in zip(changes, eager_changes, strict=True)]
+        if not (torch.allclose(losses, eager_losses, rtol=_LOSS_TOLERANCE) and all(is_close)):
+            raise NotCaptured("its replay differs from the eager step")
+        return replay
+    finally:
+        overwrite(step.state, start)
+
+
+def _kinds_of_state(step: Step) -> list[Tensors]:
+    """Compared apart, since their scales differ by orders of magnitude."""
+    gradients = {name: tensor for name, tensor in step.moments.items() if name.startswith("exp_avg/")}
+    return [{name: parameter.detach() for name, parameter in step.model.named_parameters()}, gradients]
+
+
+def _change(tensors: Tensors, start: Tensors) -> torch.Tensor:
+    return torch.cat([(tensor - start[name]).flatten() for name, tensor in tensors.items()])

@@ -1,0 +1,115 @@
+"""The fine-tuning learner: training and validation rows in, a fitted member out."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from scipy.special import softmax
+
+from skinfold.decisions.precision import Targets
+from skinfold.decisions.scores import SCORES, validation_scores
+from skinfold.files import Arrays, Record
+from skinfold.threads import raise_if_abandoned
+from skinfold.training.capture import NotCaptured, Run, captured
+from skinfold.training.device import Device
+from skinfold.training.draws import TuningSide
+from skinfold.training.history import History
+from skinfold.training.network import Blueprint, Classifier
+from skinfold.training.pixels import Pixels
+from skinfold.training.step import Step, Tensors, copy_of, overwrite
+from skinfold.training.tuning import Tuning
+from skinfold.training.views import predict
+
+METHOD = 1  # part of each job's inputs; changes whenever the same settings would train another model
+
+_GPU_CHECKPOINT_SECONDS = 60  # there an epoch may take less time than saving it
+
+
+class FineTuner:
+    """Fits one backbone, from any number of threads. `uncaptured` is why its step runs eagerly on a GPU, if it does."""
+
+    def __init__(
+        self, blueprint: Blueprint, classes: int, targets: Targets | None, pixels: Pixels, device: Device
+    ) -> None:
+        self.blueprint, self._classes, self._targets = blueprint, classes, targets
+        self._pixels, self._device = pixels, device
+        self.uncaptured = ""
+
+    def fit(
+        self, side: TuningSide, tuning: Tuning, checkpoint: Record, advance: Callable[[int], None]
+    ) -> tuple[Classifier, History]:
+        """The first stage's best epoch, trained on by the second stage. `advance` is told of each epoch."""
+        step, run = self.start(side, tuning)
+        best, history = copy_of(step.weights), History(tuning)
+        if saved := checkpoint.read():
+            history = History.from_array(tuning, saved["history"])
+            overwrite(step.state, _tensors(saved, "now/"))
+            overwrite(best, _tensors(saved, "best/"))
+        advance(len(history.rows))
+
+        saved_at = time.monotonic()
+        while stage := history.next_stage:
+            if stage == 2 and not history.epochs_of(2):
+                overwrite(step.weights, best)
+                for moment in step.moments.values():
+                    moment.zero_()
+            history.rows.append(self._epoch(step, run, side, history, stage))
+            if stage == 1 and history.best == len(history.rows) - 1:
+                overwrite(best, step.weights)
+            if not self._device.is_cuda or time.monotonic() - saved_at > _GPU_CHECKPOINT_SECONDS:
+                checkpoint.write({"history": history.to_array()} | arrays(step.state, "now/") | arrays(best, "best/"))
+                saved_at = time.monotonic()
+            advance(1)
+        advance(tuning.most_epochs - len(history.rows))
+        if history.has_diverged or not history.epochs_of(2):
+            overwrite(step.weights, best)
+        return step.model, history
+
+    def logits(self, model: Classifier, rows: np.ndarray, views: int) -> np.ndarray:
+        """Two arrays of rows x classes: the mean over the views, and the plain image's."""
+        return predict(model, self._pixels, rows, views, self._device)
+
+    def start(self, side: TuningSide, tuning: Tuning) -> tuple[Step, Run]:
+        """A new model's step, loaded with a sample batch, and the fastest way to run it."""
+        model = self.blueprint.build(self._classes, self._device.torch)
+        step = Step(model, tuning, self.blueprint.image_size, self._device)
+        rows, numbers = step.drawer.epoch(
+            side.originals, tuning.but({"schedule": "none"}), 0, 1, np.random.default_rng(0)
+        )
+        step.load(next(self._pixels.batches(rows[0], tuning.batch_size)), torch.from_numpy(numbers[0]))
+        if self._device.is_cuda and not self.uncaptured:
+            try:
+                return step, captured(step)
+            except NotCaptured as reason:
+                self.uncaptured = str(reason)
+        return step, step
+
+    def _epoch(self, step: Step, run: Run, side: TuningSide, history: History, stage: int) -> dict[str, float]:
+        examples, tuning, scale = side.originals + side.augmented, history.tuning, history.rate_scale
+        if stage == 2:
+            examples, tuning, scale = side.originals, tuning.final_stage, 1
+        epoch = history.epochs_of(stage)
+        rows, drawn = step.drawer.epoch(
+            examples, tuning, epoch, scale, np.random.default_rng([side.seed, stage, epoch])
+        )
+        total, numbers = torch.zeros_like(step.loss), torch.from_numpy(drawn).to(self._device.torch)
+        for pixels, each in zip(self._pixels.batches(rows.ravel(), tuning.batch_size), numbers, strict=True):
+            raise_if_abandoned()
+            step.load(pixels, each)
+            run()
+            total += step.loss
+
+        logits = self.logits(step.model, side.validation.rows, 1)[0]
+        scores: dict[str, float] = dict.fromkeys(SCORES, np.nan)
+        if np.isfinite(logits).all():
+            scores = validation_scores(softmax(logits, axis=1), side.validation.labels, self._targets)
+        return {"stage": stage, "rate": float(drawn[:, 0, 0].mean()), "loss": total.item() / len(rows), **scores}
+
+
+def arrays(tensors: Tensors, prefix: str) -> Arrays:
+    return {prefix + name: tensor.cpu().numpy() for name, tensor in tensors.items()}
+
+
+def _tensors(saved: Arrays, prefix: str) -> Tensors:
+    return {name.removeprefix(prefix): torch.tensor(array) for name, array in saved.items() if name.startswith(prefix)}

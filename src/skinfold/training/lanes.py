@@ -1,0 +1,61 @@
+"""How many fine-tuning jobs run at once, and what each runs on: some of the cores, or a CUDA stream."""
+
+import queue
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from skinfold.errors import InputError
+from skinfold.threads import cores
+from skinfold.training.device import Device, threads_each
+from skinfold.training.network import Size
+
+MOST_LANES = 16
+_MOST_STREAMS = 8
+_COPIES = 12  # of the weights: with gradients, moments, the best epoch's, and a checkpoint or capture's check
+
+
+def memory_needed(size: Size, batch_size: int) -> int:
+    return 4 * _COPIES * size.parameters + 3 * batch_size * size.activation_bytes // 2
+
+
+class Lanes:
+    """Whole jobs side by side beat one job spread over the cores, or alone on a GPU, at these batch sizes."""
+
+    def __init__(self, device: Device, memory_each: int, jobs: int, asked: int) -> None:
+        """`asked` is the user's number, or 0. Nothing here depends on how many jobs are left, nor so do results."""
+        self._device = device
+        most = {"cpu": min(cores(), MOST_LANES), "cuda": _MOST_STREAMS}.get(device.torch.type, 1)
+        self.count = max(1, min(jobs, asked or min(most, int(0.6 * device.memory / memory_each))))
+        self._streams: queue.SimpleQueue[torch.cuda.Stream | None] = queue.SimpleQueue()
+        for _ in range(self.count):  # torch hands out streams from a small pool, so new ones would come to be shared
+            self._streams.put(torch.cuda.Stream(device.torch) if device.is_cuda else None)
+
+    @contextmanager
+    def open(self) -> Iterator[None]:
+        """Around all the jobs."""
+        # Trying out convolution algorithms would stall every stream, and give each job other numbers.
+        cudnn = torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True)
+        with cudnn, threads_each(max(1, cores() // self.count)):
+            if self._device.is_cuda:
+                torch.cuda.synchronize(self._device.torch)  # resident pixels were copied on another stream
+            yield
+
+    @contextmanager
+    def take(self) -> Iterator[None]:
+        """Around one job, in its thread."""
+        stream = self._streams.get()
+        try:
+            if stream is not None:
+                torch.cuda.set_device(stream.device)
+                torch.cuda.set_stream(stream)  # for this thread alone
+            yield
+        except torch.OutOfMemoryError as error:
+            remedy = f"Repeat the command with --set workers={self.count // 2}" if self.count > 1 else ""
+            raise InputError(
+                f"{self._device.hardware} ran out of memory. "
+                f"{remedy or 'Use a smaller --set finetune.batch_size=N, with another --out'}."
+            ) from error
+        finally:
+            self._streams.put(stream)
