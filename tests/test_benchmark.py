@@ -152,7 +152,7 @@ def test_the_report_sets_the_published_figures_apart(benchmark, page):
     page.goto(benchmark.report.as_uri())
     text = page.inner_text("body")
     assert "not the published study's data" in text and "876 distinct files" in text and "0.939" in text
-    assert "Its ensemble had 7 members; this one has 2" in text and "conclude nothing" in text
+    assert "It had 7 backbones; this has 2, 0 of them" in text and "conclude nothing" in text
     assert page.locator("figure img").count() == len(benchmark.figures()) == 7
     assert "M01_01" not in benchmark.report.read_text(encoding="utf-8")
 
@@ -203,6 +203,22 @@ def test_a_class_too_small_to_validate_is_refused_before_training(tmp_path, monk
     monkeypatch.setattr(tuned.TunedMembers, "fit", None)
     with pytest.raises(InputError, match='"b" has too few groups to both train and validate'):
         skinfold.run(data, tmp_path / "run", **tiny(IDS_ONLY | {"learner": "finetune"}, folds=2))
+
+
+def test_a_job_that_diverges_fails_by_name_and_one_out_of_memory_goes_on_with_fewer(msld, tmp_path, monkeypatch):
+    def fit_badly(self, side, *rest):
+        calls.append(side.seed)
+        if len(calls) == 1:
+            raise torch.OutOfMemoryError
+        model, history = fit(self, side, *rest)
+        model.head.bias.data[0] += np.nan if side.seed == 1 else 0
+        return model, history
+
+    calls, fit = [], FineTuner.fit
+    monkeypatch.setattr(FineTuner, "fit", fit_badly)
+    with pytest.raises(InputError, match="test_resnet diverged in fold 2"):
+        skinfold.run(msld / "v1", tmp_path / "run", **MIXED | {"settings": MIXED["settings"] | {"workers": 2}})
+    assert [path.parent.name for path in sorted(tmp_path.rglob("test_resnet.safetensors"))] == ["fold-1", "fold-3"]
 
 
 def test_a_dry_run_times_the_search_and_the_fits(msld):

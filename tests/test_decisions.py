@@ -7,8 +7,9 @@ from sklearn.metrics import balanced_accuracy_score, f1_score, log_loss
 
 from skinfold.decisions.calibration import fit_calibration
 from skinfold.decisions.decider import Decider, Policy
-from skinfold.decisions.ensemble import search_weights
+from skinfold.decisions.ensemble import EnsembleSettings, greedy_weights, search_weights
 from skinfold.decisions.precision import Targets, f1_at_precision
+from skinfold.decisions.referral import Referral
 from skinfold.decisions.rule import decide, fit_class_weights, threshold
 
 
@@ -118,8 +119,43 @@ def test_the_random_search_takes_its_best_weighting_and_averages_probabilities()
     weights = search_weights(members, labels == 1, targets, 60, seed=5)
     assert slow_f1_at_precision(weights @ members, labels == 1, targets)[0] == best
 
-    decider = Decider.fit(logits, labels, Policy(targets, offsets=False, random_trials=4096))
+    decider = Decider.fit(logits, labels, Policy(targets, False, EnsembleSettings(method="random_search")))
     probabilities, predicted = Decider.from_json(decider.to_json()).apply(logits)
     assert probabilities[-1] == pytest.approx(np.tensordot(decider.weights, probabilities[:-1], 1))
     for p, called in zip(probabilities, predicted, strict=True):
         assert f1_score(labels, called) == pytest.approx(slow_f1_at_precision(p[:, 1], labels == 1, targets)[0])
+
+
+def slow_greedy(members, labels, most, least_gain):
+    def accuracy(chosen):
+        return np.mean([np.mean(members[chosen, row], axis=0).argmax() == label for row, label in enumerate(labels)])
+
+    chosen = []
+    while len(chosen) < min(most, len(members)):
+        best = max((each for each in range(len(members)) if each not in chosen), key=lambda m: accuracy([*chosen, m]))
+        if chosen and accuracy([*chosen, best]) - accuracy(chosen) < least_gain - 1e-12:
+            break
+        chosen.append(best)
+    return sorted(chosen)
+
+
+def test_greedy_selection_equals_the_obvious_loop():
+    sizes = set()
+    for seed, (most, least_gain) in enumerate([(5, 0.001), (2, 0), (9, 0), (5, 0.02), (5, 0.5), (5, 0.01)]):
+        labels, true = simulated([0.5, 0.3, 0.2], rows=100, seed=seed)
+        members = softmax(true + np.random.default_rng(seed).normal(0, 2, (7, *true.shape)), axis=2)
+        weights = greedy_weights(members, labels, most, least_gain)
+        assert np.flatnonzero(weights).tolist() == slow_greedy(members, labels, most, least_gain)
+        assert weights[weights > 0] == pytest.approx(1 / np.count_nonzero(weights))
+        sizes.add(np.count_nonzero(weights))
+    assert len(sizes) > 2
+
+
+def test_the_referral_threshold_reaches_its_sensitivity_on_new_cases_on_average():
+    labels, true = simulated([0.7, 0.2, 0.1], rows=60_000)
+    p, reached = softmax(true, axis=1), []
+    cancers = p[labels > 0, 1:].sum(axis=1)
+    for part in np.split(np.arange(60_000), 300):
+        reached.append((cancers >= Referral.fit(p[part], labels[part], [1, 2], 0.95).threshold).mean())
+    assert 0.95 <= np.mean(reached) < 0.97
+    assert Referral.fit(p[:20], labels[:20], [1, 2], 0.95).threshold == 0

@@ -10,6 +10,8 @@ from torch.utils._pytree import tree_leaves
 from torchvision.ops import sigmoid_focal_loss
 from tuning import BENCHMARK, EVERYTHING, PLAIN, Problem
 
+from skinfold.study.recipe_files import load_recipe
+from skinfold.training import network
 from skinfold.training.capture import NotCaptured, captured
 from skinfold.training.draws import Drawer, Examples
 from skinfold.training.step import copy_of, focal_loss
@@ -166,6 +168,46 @@ def test_a_capture_that_fails_or_differs_is_refused_and_changes_nothing(problem,
     with pytest.raises(NotCaptured, match=reason):
         captured(step, capture)
     assert all(torch.equal(tensor, before[name]) for name, tensor in step.state.items())
+
+
+HAM = load_recipe("ham20000", {})
+
+
+def check_freezing(problem, name, tuning):
+    """The first stages keep their weights and statistics, and have no gradients; the rest train."""
+    step, run = problem.tuner(name).start(problem.side(), tuning)
+    step.model.eval().train()
+    before = copy_of(step.weights)
+    for _ in range(3):  # the head starts at zero, and so do some blocks' scales
+        run()
+    changed = [name for name, tensor in step.weights.items() if not torch.equal(tensor, before[name])]
+    frozen = {name for name, each in step.model.named_parameters() if not each.requires_grad}
+    owners = {name.rpartition(".")[0] for name in frozen}
+    first = next(name for name, each in step.model.named_parameters() if each.ndim > 1 and "rel" not in name)
+    assert step.loss.isfinite() and first in frozen and 0.1 < len(frozen) / len([*step.model.parameters()]) < 0.6
+    assert all(each.grad is None for name, each in step.model.named_parameters() if name in frozen)
+    assert not [name for name in changed if name in frozen or ("running" in name and name.rpartition(".")[0] in owners)]
+    assert len(set(changed) & set(step.trained)) > 0.5 * len(step.trained)
+    assert step.model.mean.flatten().tolist() == pytest.approx([123.675, 116.28, 103.53])
+    return frozen
+
+
+@pytest.mark.parametrize(
+    ("name", "last_frozen", "first_trained"),
+    [("resnet18", "layer2.1.bn2.bias", "layer3.0.conv1.weight"), ("test_vit", "pos_embed", "blocks.3.norm1.weight")],
+)
+def test_the_first_half_of_the_stages_is_frozen(problem, name, last_frozen, first_trained):
+    frozen = check_freezing(problem, name, HAM.finetune.but({"batch_size": 4}))
+    assert f"network.{last_frozen}" in frozen and f"network.{first_trained}" not in frozen
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", HAM.backbones)
+def test_each_of_ham20000s_backbones_builds_freezes_and_steps_at_224_px(tmp_path, name):
+    problem = Problem(tmp_path, size=224)
+    check_freezing(problem, name, HAM.tuning_of(name).but({"batch_size": 2}))
+    assert problem.tuner(name).blueprint.size.macs > 1e8 and HAM.member(name).family
+    network._pristine.cache_clear()
 
 
 @pytest.mark.parametrize("name", BENCHMARK.backbones)

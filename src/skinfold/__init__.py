@@ -7,42 +7,60 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from skinfold.errors import InputError
-    from skinfold.report.results import Audit, Study
+    from skinfold.report.results import Audit, Study, Validation
     from skinfold.study.auditing import audit
-    from skinfold.study.opening import open_audit, open_study
+    from skinfold.study.data import Built, build_ham20000, build_mpox, download, known_datasets
+    from skinfold.study.opening import open_audit, open_study, open_validation
     from skinfold.study.pipeline import run
     from skinfold.study.planning import Plan, plan
     from skinfold.study.recipe_files import recipe_text, recipes
     from skinfold.study.synthetic import demo
+    from skinfold.study.validation import validate
 
 # Each name is imported when first used, so that `import skinfold` and `--help` are instant.
 _HOMES = {
     "Audit": "report.results",
+    "Built": "study.data",
     "InputError": "errors",
     "Plan": "study.planning",
     "Study": "report.results",
+    "Validation": "report.results",
     "audit": "study.auditing",
+    "build_ham20000": "study.data",
+    "build_mpox": "study.data",
     "demo": "study.synthetic",
+    "download": "study.data",
+    "known_datasets": "study.data",
     "open_audit": "study.opening",
     "open_study": "study.opening",
+    "open_validation": "study.opening",
     "plan": "study.planning",
     "recipe_text": "study.recipe_files",
     "recipes": "study.recipe_files",
     "run": "study.pipeline",
+    "validate": "study.validation",
 }
 __all__ = [
     "Audit",
+    "Built",
     "InputError",
     "Plan",
     "Study",
+    "Validation",
     "audit",
+    "build_ham20000",
+    "build_mpox",
     "demo",
+    "download",
+    "known_datasets",
     "open_audit",
     "open_study",
+    "open_validation",
     "plan",
     "recipe_text",
     "recipes",
     "run",
+    "validate",
 ]
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import platformdirs
 
-from skinfold.files import Arrays, read_arrays, write_arrays
+from skinfold.files import Arrays, read_arrays, write_arrays, write_atomic
 
 LAYOUT = "v1"  # changes whenever the same key would come to mean other content
 
@@ -35,6 +35,16 @@ class Cache:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             path.parent.mkdir(parents=True, exist_ok=True)
         write_arrays(path, arrays)
+
+    def adopt(self, other: "Cache", kind: str, key: str) -> None:
+        """Take another cache's entry. Entries are replaced, never changed, so on one disk the two can share a file."""
+        path = self._path(kind, key)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)
+        try:
+            os.link(other._path(kind, key), path)
+        except OSError:
+            write_atomic(path, other._path(kind, key).read_bytes())
 
     def _path(self, kind: str, key: str) -> Path:
         return self.folder.joinpath(kind, key[:2], key)

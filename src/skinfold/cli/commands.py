@@ -6,6 +6,27 @@ from typing import Annotated, Any
 from typer import Argument, Context, Exit, Option, Typer
 
 import skinfold
+from skinfold.cli import data as data_commands
+from skinfold.cli.options import (
+    Data,
+    Device,
+    Encoding,
+    Folds,
+    GroupColumn,
+    Ids,
+    ImageColumn,
+    Images,
+    LabelColumn,
+    LabelMap,
+    Positive,
+    Quiet,
+    Recipe,
+    Review,
+    Seed,
+    Settings,
+    Sheet,
+    option,
+)
 from skinfold.errors import InputError
 
 app = Typer(
@@ -16,27 +37,7 @@ app = Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-
-
-def _option(metavar: str, description: str, *names: str) -> Any:
-    return Option(*names, metavar=metavar, help=description, show_default=False)
-
-
-Data = Annotated[list[Path], Argument(metavar="DATA...", help="Folders or tables. Several are pooled.")]
-Recipe = Annotated[str, _option("NAME|FILE", "A built-in recipe or a TOML file.")]
-Positive = Annotated[str | None, _option("CLASS", "This class against the rest.")]
-Folds = Annotated[int | None, _option("N", "Cross-validation folds (5).")]
-Seed = Annotated[int | None, _option("N", "Fixes the folds and the training.")]
-Settings = Annotated[list[str] | None, _option("KEY=VALUE", "Any other recipe key. Repeatable.", "--set")]
-Review = Annotated[Path | None, _option("FILE", "Decisions on links, saved from review.html.")]
-Images = Annotated[Path | None, _option("DIR", "Where a table's images are, if not under its folder.")]
-Sheet = Annotated[str | None, _option("NAME", "The sheet of a workbook that has several.")]
-Encoding = Annotated[str, _option("NAME", "A text table's encoding, if not UTF-8.")]
-ImageColumn = Annotated[str | None, _option("NAME", "The column that names the images.")]
-LabelColumn = Annotated[str | None, _option("NAME", "The column of labels.")]
-GroupColumn = Annotated[str | None, _option("NAME|none", "The column of patient ids; none ignores all ids.")]
-Ids = Annotated[str | None, _option("shared|separate", "Whether an id means the same in every source.")]
-Quiet = Annotated[bool, Option("--quiet", help="Print only errors.")]
+app.add_typer(data_commands.app, name="data")
 
 
 def _show_version(asked: bool) -> None:
@@ -56,15 +57,15 @@ def _common(
 def run(
     context: Context,
     data: Data,
-    out: Annotated[Path | None, _option("RUN", "The folder for the study. Repeat the command to resume.")] = None,
+    out: Annotated[Path | None, option("RUN", "The folder for the study. Repeat the command to resume.")] = None,
     recipe: Recipe = "default",
     positive: Positive = None,
-    backbones: Annotated[list[str] | None, _option("NAME", "A timm backbone. Repeatable.", "--backbone")] = None,
+    backbones: Annotated[list[str] | None, option("NAME", "A timm backbone. Repeatable.", "--backbone")] = None,
     folds: Folds = None,
-    epochs: Annotated[int | None, _option("N", "The most epochs that a member trains for.")] = None,
-    trials: Annotated[int | None, _option("N", "Search trials for each fine-tuned backbone and fold.")] = None,
+    epochs: Annotated[int | None, option("N", "The most epochs that a member trains for.")] = None,
+    trials: Annotated[int | None, option("N", "Search trials for each fine-tuned backbone and fold.")] = None,
     seed: Seed = None,
-    device: Annotated[str, _option("NAME", "auto, cpu, cuda, cuda:N or mps.")] = "auto",
+    device: Device = "auto",
     settings: Settings = None,
     review: Review = None,
     images: Images = None,
@@ -74,6 +75,7 @@ def run(
     label_column: LabelColumn = None,
     group_column: GroupColumn = None,
     ids: Ids = None,
+    label_map: LabelMap = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Say what was found, what would run and for how long.")] = False,
     quiet: Quiet = False,
 ) -> None:
@@ -91,7 +93,7 @@ def run(
 def audit(
     context: Context,
     data: Data,
-    out: Annotated[Path, _option("DIR", "The folder for the results.")],
+    out: Annotated[Path, option("DIR", "The folder for the results.")],
     recipe: Recipe = "default",
     positive: Positive = None,
     folds: Folds = None,
@@ -105,10 +107,33 @@ def audit(
     label_column: LabelColumn = None,
     group_column: GroupColumn = None,
     ids: Ids = None,
+    label_map: LabelMap = None,
     quiet: Quiet = False,
 ) -> None:
     """Find copies, crops and second photographs, and group them. Labels are optional."""
     skinfold.audit(data, out, **_keywords(context))
+
+
+@app.command()
+def validate(
+    context: Context,
+    study: Annotated[Path, Argument(metavar="RUN", help="The folder of a finished study.")],
+    data: Data,
+    out: Annotated[Path, option("DIR", "The folder for the results.")],
+    label_map: LabelMap = None,
+    settings: Annotated[list[str] | None, option("labels.OLD=NEW", "Map one label. Repeatable.", "--set")] = None,
+    device: Device = "auto",
+    images: Images = None,
+    sheet: Sheet = None,
+    encoding: Encoding = "utf-8",
+    image_column: ImageColumn = None,
+    label_column: LabelColumn = None,
+    group_column: GroupColumn = None,
+    ids: Ids = None,
+    quiet: Quiet = False,
+) -> None:
+    """Test a finished study's models on other data, after removing any overlap with its own."""
+    skinfold.validate(study, data, out, **_keywords(context))
 
 
 @app.command()
@@ -122,7 +147,7 @@ def recipes(name: Annotated[str | None, Argument(metavar="[NAME]", help="The rec
 
 @app.command()
 def demo(
-    out: Annotated[Path, _option("DIR", "Where to put the images and the study.")] = Path("skinfold-demo"),
+    out: Annotated[Path, option("DIR", "Where to put the images and the study.")] = Path("skinfold-demo"),
     quiet: Quiet = False,
 ) -> None:
     """Run the default recipe on synthetic images."""
@@ -138,4 +163,4 @@ def _keywords(context: Context) -> dict[str, Any]:
         if not equals:
             raise InputError(f'--set takes KEY=VALUE, as in --set head.hidden=256, not "{setting}".')
         settings[key.strip()] = value.strip()
-    return {name: given[name] for name in given.keys() - {"data", "out", "dry_run"}} | {"settings": settings}
+    return {name: given[name] for name in given.keys() - {"study", "data", "out", "dry_run"}} | {"settings": settings}

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from skinfold.datasets.labels import spelling_key
 from skinfold.datasets.source import Entry, Id, ReadOptions, Source
+from skinfold.datasets.spelling import spelling_key
 from skinfold.datasets.table import tidy
 from skinfold.datasets.walk import Contents
 

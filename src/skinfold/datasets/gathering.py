@@ -7,6 +7,7 @@ import pandas as pd
 
 from skinfold.datasets.columns import find_labels, squeezed
 from skinfold.datasets.folders import split_named
+from skinfold.datasets.isic import DUPLICATES, read_isic
 from skinfold.datasets.matching import FileIndex, find_image_column
 from skinfold.datasets.source import ReadOptions
 from skinfold.datasets.table import read_table
@@ -28,7 +29,7 @@ def gather_tables(contents: Contents, index: FileIndex, options: ReadOptions) ->
             table = read_table(path, options.sheet, options.encoding)
         except InputError as error:
             raise InputError(f"{error} If it says nothing of these images, move it out of {contents.root}.") from None
-        if _names_images(table, index):
+        if list(table.columns) != DUPLICATES and _names_images(table, index):
             alike[frozenset(table.columns)][path.relative_to(contents.root).as_posix()] = table
     tables = {" + ".join(parts): _stacked(parts) for parts in alike.values()}
     if not tables:
@@ -75,7 +76,7 @@ def _stacked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
 def _has_labels(table: pd.DataFrame, options: ReadOptions) -> bool:
     if options.label_column:
         return squeezed(options.label_column) in map(squeezed, table.columns)
-    return find_labels(table, options) is not None
+    return bool(read_isic(table) or find_labels(table, options))
 
 
 def _first_files(names: pd.Series, index: FileIndex) -> list[str]:

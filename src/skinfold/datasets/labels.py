@@ -1,39 +1,62 @@
-"""Class names: merging spellings, the user's label map, and one class against the rest."""
+"""Class names: the user's label map, the recipe's classes, and one class against the rest."""
 
 import re
-import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 
+from skinfold.datasets.diagnoses import same_class
+from skinfold.datasets.spelling import spelling_key
+from skinfold.datasets.table import read_table
 from skinfold.errors import InputError, nearest, quoted
 
 OTHER = "other"
 
+Relabel = Callable[[set[str]], dict[str, str]]  # the data's classes to their names in a study; "" leaves one out
+
 _NEGATIVE = re.compile(r"others?|normal|healthy|benign|controls?|neg(ative)?|false|absent|0|no|non.+|not(?!e).+")
 
 
-def spelling_key(label: str) -> str:
-    """Equal for `Monkey Pox` and `monkeypox`, but not for `HER2+` and `HER2-`, or `1 2` and `12`."""
-    plain = unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
-    spaced = re.sub(r"[\s_]+|(?<=[^\W\d])-(?=[^\W\d])", " ", plain).strip()
-    return re.sub(r"(?<!\d) | (?!\d)", "", spaced)
+def read_label_map(path: Path, encoding: str, classes: Iterable[str]) -> dict[str, str]:
+    """The class that a table of two columns gives each of `classes` that it lists. Headings are optional."""
+    table = read_table(path, encoding=encoding)
+    if table.shape[1] < 2:
+        raise InputError(f"{path.name} needs two columns: a label in the data, and its class.")
+    # The first row may be headings, which name no label, or a label with a blank class, which the reader has named.
+    first = table.columns[0], table.columns[1].removeprefix("column 2")
+    listed: dict[str, str] = {}
+    for old, new in [first, *table.iloc[:, :2].itertuples(index=False)]:
+        if spelling_key(listed.setdefault(spelling_key(old), new)) != spelling_key(new):
+            raise InputError(f'{path.name} gives "{old}" two classes: {quoted([listed[spelling_key(old)], new])}.')
+    found = {name: listed[spelling_key(name)] for name in classes if spelling_key(name) in listed}
+    if not found:
+        raise InputError(
+            f"The first column of {path.name} has none of the data's labels ({quoted(sorted(classes))}). "
+            "Put those first, and their classes second."
+        )
+    return found
 
 
-def merge_spellings(labels: Iterable[str]) -> tuple[dict[str, str], list[str]]:
-    """Each spelling's class, named by its commonest spelling, and a note for each merge."""
-    spellings: dict[str, list[str]] = defaultdict(list)
-    for label, _ in sorted(Counter(labels).items(), key=lambda item: (-item[1], item[0])):
-        spellings[spelling_key(label)].append(label)
-    notes = [f'{quoted(each)} are one class, "{each[0]}".' for each in spellings.values() if len(each) > 1]
-    return {label: each[0] for each in spellings.values() for label in each}, notes
-
-
-def relabel(classes: Iterable[str], label_map: Mapping[str, str], positive: str | None) -> dict[str, str]:
-    """Each class's name in the study, after the label map and `positive`. "" leaves a class out."""
+def renamed(classes: Iterable[str], label_map: Mapping[str, str]) -> dict[str, str]:
+    """Each class's name after `label_map`, every key of which must be a class."""
     names = {name: name for name in classes}
     targets = {spelling_key(name): name for name in names}
     for old, new in label_map.items():
         names[find_class(old, names, f"labels.{old}")] = new and targets.setdefault(spelling_key(new), new)
+    return names
+
+
+def relabel(
+    classes: Iterable[str], label_map: Mapping[str, str], kept: Sequence[str], positive: str | None
+) -> dict[str, str]:
+    """Each class's name in a study: after the label map, among `kept` if any are given, and against `positive`."""
+    names = renamed(classes, label_map)
+    if kept:
+        given, names = names, {name: new and (same_class(new, kept) or "") for name, new in names.items()}
+        if given and len(set(names.values()) - {""}) < 2:
+            raise InputError(
+                f"This recipe's classes are {quoted(kept)}, and the data has {quoted(sorted(set(given.values())))}. "
+                'Map them with --label-map FILE, or keep your own with --set "classes=[]".'
+            )
     if positive is None:
         return names
     chosen = find_class(positive, set(names.values()) - {""}, "--positive")
@@ -43,10 +66,10 @@ def relabel(classes: Iterable[str], label_map: Mapping[str, str], positive: str 
 
 
 def find_class(name: str, classes: Iterable[str], option: str) -> str:
-    by_key = {spelling_key(each): each for each in sorted(classes)}
-    if spelling_key(name) not in by_key:
-        raise InputError(f'{option}: there is no class "{name}". {nearest(name, by_key.values())}')
-    return by_key[spelling_key(name)]
+    found = same_class(name, known := sorted(classes))
+    if found is None:
+        raise InputError(f'{option}: there is no class "{name}". {nearest(name, known)}')
+    return found
 
 
 def order_classes(counts: Mapping[str, int], positive: str | None) -> list[str]:

@@ -8,6 +8,7 @@ import pandas as pd
 from skinfold.datasets.columns import find_ids, find_labels, squeezed
 from skinfold.datasets.folders import group_by_folder, read_folders, split_named, split_of
 from skinfold.datasets.gathering import gather_tables
+from skinfold.datasets.isic import read_isic
 from skinfold.datasets.matching import FileIndex, find_image_column
 from skinfold.datasets.source import Entry, ReadOptions, Source
 from skinfold.datasets.table import read_table
@@ -46,9 +47,11 @@ def _read_rows(
     name: str, table: pd.DataFrame, column: str, index: FileIndex, contents: Contents, options: ReadOptions
 ) -> Source:
     others = table.drop(columns=column)
-    labels, label_columns = find_labels(others, options) or (None, [])
+    known = None if options.label_column else read_isic(table)
+    labels, label_columns = (known.labels, known.columns) if known else find_labels(others, options) or (None, [])
     ids, id_columns = find_ids(others.drop(columns=label_columns), options)
-    source = Source(f"{name}, labels in {quoted(label_columns)}", quoted(id_columns), has_table=True)
+    layout = f"{known.layout} ({name})" if known else f"{name}, labels in {quoted(label_columns)}"
+    source = Source(layout, quoted(id_columns), has_table=True)
     foldered: dict[Path, Entry] = {}
     if labels is None:
         folders = read_folders(contents, options)
@@ -90,6 +93,6 @@ def _read_rows(
         source.entries += [foldered[path] for path in unlisted]
     else:
         source.rejected += [(str(path), "no row in the table") for path in unlisted]
-    if labels is not None and not id_columns and not options.ignore_ids:
+    if labels is not None and not (id_columns or known or options.ignore_ids):
         group_by_folder(source)
     return source

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,9 +10,11 @@ import pandas as pd
 
 from skinfold.datasets import msld
 from skinfold.datasets.folders import read_folders
-from skinfold.datasets.labels import merge_spellings, relabel
+from skinfold.datasets.isic import apply_isic_names
+from skinfold.datasets.labels import Relabel
 from skinfold.datasets.listing import read_listing, read_tables_in
 from skinfold.datasets.source import Entry, ReadOptions, Source
+from skinfold.datasets.spelling import merge_spellings
 from skinfold.datasets.walk import walk
 from skinfold.errors import InputError, quoted
 from skinfold.images.decode import SUFFIXES
@@ -39,8 +41,7 @@ class Manifest:
 def read_manifest(
     data: Sequence[str | Path],
     options: ReadOptions,
-    label_map: Mapping[str, str],
-    positive: str | None,
+    relabel: Relabel,
     need_labels: bool = True,
     msld_v2_test: bool = True,
 ) -> Manifest:
@@ -55,7 +56,7 @@ def read_manifest(
     shared = _ids_are_shared(entries, options)
 
     spelled, notes = merge_spellings(entry.label for _, entry in entries if entry.label)
-    renamed = relabel(set(spelled.values()), label_map, positive)
+    renamed = relabel(set(spelled.values()))
     in_study = {label: renamed[name] for label, name in spelled.items()}
     rows = [
         {
@@ -76,7 +77,7 @@ def read_manifest(
     rejected = dict(row for source in sources.values() for row in source.rejected if row[0] not in taken)
     manifest = Manifest(images, sources, list(rejected.items()), notes)
     unlabelled = images["given_label"][images["label"].eq("") & (need_labels | images["given_label"].ne(""))]
-    manifest.reject(unlabelled.map(lambda given: "left out by the label map" if given else "no label"))
+    manifest.reject(unlabelled.map(lambda given: f"its class is left out: {given}" if given else "no label"))
     if manifest.images.empty:
         raise InputError("The label map leaves out every image. Keep at least two classes.")
     return manifest
@@ -106,6 +107,7 @@ def _read_source(path: Path, options: ReadOptions, need_labels: bool, msld_v2_te
             or read_folders(contents, options)
         )
     msld.apply_msld_names(source)
+    apply_isic_names(source)
     source.rejected += [(str(mask), "a mask, not a photograph") for mask in contents.masks]
     if not source.entries:
         reasons = Counter(reason for _, reason in source.rejected)

@@ -16,6 +16,7 @@ class ReadOptions:
     label_column: str | None = None
     group_column: str | None = None
     ids: Literal["shared", "separate"] | None = None
+    label_map: str | Path | None = None
 
     @property
     def ignore_ids(self) -> bool:
@@ -32,6 +33,7 @@ class ReadKeywords(TypedDict, total=False):
     label_column: str | None
     group_column: str | None
     ids: Literal["shared", "separate"] | None
+    label_map: str | Path | None
 
 
 @dataclass(frozen=True, order=True)

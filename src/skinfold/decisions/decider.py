@@ -1,23 +1,24 @@
 """Everything between the members' logits and an answer, fitted on held-out logits."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from skinfold.decisions.calibration import Calibration, fit_calibration
-from skinfold.decisions.ensemble import Pool, combine, fit_weights, search_weights
+from skinfold.decisions.ensemble import EnsembleSettings, Pool, combine, fit_weights, greedy_weights, search_weights
 from skinfold.decisions.precision import Targets, f1_at_precision
+from skinfold.decisions.referral import Referral
 from skinfold.decisions.rule import Goal, decide, fit_class_weights
 
 
 @dataclass(frozen=True)
 class Policy:
-    """How to fit. With `random_trials`, whose goal is `Targets`, the ensemble is a plain mean of probabilities."""
+    """How to fit. A random search for the ensemble's weights needs `Targets` as the goal."""
 
     goal: Goal | Targets
     offsets: bool = True
-    random_trials: int = 0
+    ensemble: EnsembleSettings = field(default_factory=EnsembleSettings)
 
     @property
     def targets(self) -> Targets | None:
@@ -32,19 +33,18 @@ class Decider:
     pool: Pool
     weights: np.ndarray
     class_weights: np.ndarray
+    referral: Referral | None = None
 
     @classmethod
     def fit(cls, logits: np.ndarray, labels: np.ndarray, policy: Policy, seed: int = 0) -> Self:
         """Calibrate the members (members x rows x classes), combine them, then fit each model's decision rule."""
         calibrations = [fit_calibration(member, labels, policy.offsets) for member in logits]
         members = _calibrated(calibrations, logits)
-        pool: Pool = "probabilities" if policy.random_trials else "log_probabilities"
-        if policy.random_trials and policy.targets:
-            weights = search_weights(np.exp(members[..., 1]), labels == 1, policy.targets, policy.random_trials, seed)
+        weights, pool = _weights(members, labels, policy, seed)
+        if policy.ensemble.method == "random_search":  # its weights were chosen for the plain mean's threshold
             calibrations.append(Calibration.none(logits.shape[2]))
         else:
-            weights = fit_weights(members, labels)
-            calibrations.append(fit_calibration(combine(members, weights), labels, policy.offsets))
+            calibrations.append(fit_calibration(combine(members, weights, pool), labels, policy.offsets))
         undecided = cls(calibrations, pool, weights, np.empty(0))
         probabilities = undecided.probabilities(logits)
         if isinstance(policy.goal, Targets):
@@ -73,12 +73,26 @@ class Decider:
             "pool": self.pool,
             "weights": self.weights.tolist(),
             "class_weights": self.class_weights.tolist(),
+            "referral": self.referral and asdict(self.referral),
         }
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
         calibrations = [Calibration(each["scale"], np.array(each["offsets"])) for each in saved["calibrations"]]
-        return cls(calibrations, saved["pool"], np.array(saved["weights"]), np.array(saved["class_weights"]))
+        referral = saved["referral"] and Referral(**saved["referral"])
+        return cls(calibrations, saved["pool"], np.array(saved["weights"]), np.array(saved["class_weights"]), referral)
+
+
+def _weights(members: np.ndarray, labels: np.ndarray, policy: Policy, seed: int) -> tuple[np.ndarray, Pool]:
+    settings = policy.ensemble
+    if settings.method == "greedy":
+        return greedy_weights(np.exp(members), labels, settings.most_members, settings.least_gain), "probabilities"
+    if settings.method == "random_search":
+        assert policy.targets
+        return search_weights(
+            np.exp(members[..., 1]), labels == 1, policy.targets, settings.trials, seed
+        ), "probabilities"
+    return fit_weights(members, labels), "log_probabilities"
 
 
 def _calibrated(calibrations: list[Calibration], logits: np.ndarray) -> np.ndarray:

@@ -3,16 +3,25 @@
 from typing import Literal
 
 import numpy as np
+from pydantic import Field
 from scipy.optimize import minimize
 from scipy.special import log_softmax, logsumexp
 
 from skinfold.decisions.calibration import soft_targets
 from skinfold.decisions.precision import Targets, f1_at_precision
+from skinfold.settings import Table
 
 Pool = Literal["log_probabilities", "probabilities"]  # what is averaged
 
 _PULL_TO_EQUAL = 10.0  # in cases' worth of log loss; a small study keeps nearly equal weights
 _CELLS = 2**19  # weightings x rows scored at once
+
+
+class EnsembleSettings(Table):
+    method: Literal["log_loss", "random_search", "greedy"] = "log_loss"
+    trials: int = Field(default=4096, ge=1, le=1_000_000)
+    most_members: int = Field(default=5, ge=1)
+    least_gain: float = Field(default=0.001, ge=0, le=1)
 
 
 def fit_weights(members: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -52,3 +61,20 @@ def combine(members: np.ndarray, weights: np.ndarray, pool: Pool = "log_probabil
     if pool == "probabilities":
         return logsumexp(members, axis=0, b=weights[:, None, None])
     return (members * weights[:, None, None]).sum(axis=0)
+
+
+def greedy_weights(members: np.ndarray, labels: np.ndarray, most: int, least_gain: float) -> np.ndarray:
+    """Equal weights for the members (members x rows x classes of probabilities) that greedy selection takes.
+
+    It adds the one that most raises the soft vote's accuracy, the first of any that tie, and none twice
+    (Caruana et al. 2004, without replacement).
+    """
+    is_taken, votes, right = np.zeros(len(members), bool), np.zeros(members.shape[1:]), -np.inf
+    for _ in range(min(most, len(members))):
+        left = np.flatnonzero(~is_taken)
+        counts = [int(((votes + members[each]).argmax(axis=1) == labels).sum()) for each in left]
+        if max(counts) - right < least_gain * len(labels) - 1e-9:
+            break
+        best, right = left[np.argmax(counts)], max(counts)
+        is_taken[best], votes = True, votes + members[best]
+    return is_taken / is_taken.sum()

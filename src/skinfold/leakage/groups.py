@@ -10,7 +10,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse.csgraph import connected_components
 
 IDENTICAL, COPY = "identical", "copy"
-ORIGINAL, AUGMENTED, CONFLICT = "original", "augmented", "conflict"
+ORIGINAL, AUGMENTED, CONFLICT, OVERLAP = "original", "augmented", "conflict", "overlap"
 
 _CHAIN_SHARE, _CHAIN_LEAST = 0.04, 20  # a group is suspect when it has more of the images than both
 _CHAIN_LINKS = 5

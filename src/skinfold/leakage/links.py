@@ -1,7 +1,7 @@
 """The content audit: search for candidates, check each, and search again past what crowded the first search."""
 
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -34,8 +34,11 @@ def rows_to_search(images: pd.DataFrame) -> np.ndarray:
     return np.flatnonzero((groups.first_alike(images) == np.arange(len(images))) & ~is_placed)
 
 
-def find_links(load: Callable[[int], Frame], count: int, progress: Progress) -> Arrays:
-    """Links among `count` frames: `pairs` of their numbers, `kinds` (positions in KINDS), `scores` and `regions`."""
+def find_links(load: Callable[[int], Frame], count: int, progress: Progress, known: Sequence[int] = ()) -> Arrays:
+    """Links among `count` frames: `pairs` of their numbers, `kinds` (positions in KINDS), `scores` and `regions`.
+
+    `known` has the group numbers of the first frames, if they were audited before. No two of those are compared.
+    """
     frame = lru_cache(256)(load)
     links: dict[tuple[int, int], tuple[int, Evidence]] = {}
 
@@ -48,17 +51,19 @@ def find_links(load: Callable[[int], Frame], count: int, progress: Progress) -> 
     if count > 1:
         with tempfile.TemporaryDirectory(prefix="skinfold-") as scratch:
             search = Search(Path(scratch), map(load, range(count)), progress)
-            first = _merged(search.candidates())
+            first = [each for each in _merged(search.candidates()) if each.b >= len(known)]
             evidence = _check(first, frame, "Checking candidate pairs", progress)
             overlays = find_overlays(evidence)
             link(evidence, overlays)
 
-            group = groups.components(count, *np.reshape(list(links), (-1, 2)).T)
+            firsts: dict[int, int] = {}
+            ties = [*links, *((firsts.setdefault(number, n), n) for n, number in enumerate(known))]
+            group = groups.components(count, *np.reshape(ties, (-1, 2)).T)
             crowded = np.flatnonzero(np.bincount(group)[group] >= _CROWD)
             second = _merged(search.beyond(group, np.union1d(crowded, list(overlays)).astype(int), overlays))
             misled = {(each.a, each.b) for each in evidence if rests_on_overlay(each, overlays)}
             settled = {each for each in first if (each.a, each.b) not in misled}
-            unsettled = [each for each in second if each not in settled]
+            unsettled = [each for each in second if each not in settled and each.b >= len(known)]
             bare = lru_cache(256)(lambda n: frame(n).without(overlays[n]) if n in overlays else frame(n))
             more = _check(unsettled, bare, "Checking more pairs", progress)
             link(more, find_overlays(evidence + more))

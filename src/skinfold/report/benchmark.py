@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from skinfold.report.results import ENSEMBLE, REPORTED, Study
+from skinfold.report.results import ENSEMBLE, MOST_LIKELY, REPORTED, Study
 
 _LEVEL = 0.05
 
@@ -26,35 +26,52 @@ def fold_context(study: Study) -> dict[str, Any]:
     }
 
 
-def published_context(study: Study) -> dict[str, Any]:
-    """The published figures of those of our models that have any, and how our data and method differ."""
-    published = study.provenance["recipe"]["published"]
-    if not published:
-        return {}
-    names = {model: model.partition(".")[0] for model in [ENSEMBLE, *study.provenance["recipe"]["backbones"]]}
+def family_context(study: Study) -> dict[str, Any]:
+    """Accuracy on training and test images: by family, then by backbone, as mean and SD over folds."""
+    tested = study.fold_metrics[study.fold_metrics["variant"].eq(MOST_LIKELY)]
+    tested = tested.assign(fit="fold-" + tested["fold"].astype(str))
+    rows = study.choices.merge(tested, on=["fit", "model"]).merge(study.networks[["model", "family"]], on="model")
+    if rows.empty:
+        return {"families": {}}
+
+    def spread(part: pd.DataFrame) -> list[tuple[float, float]]:
+        by_fold = part.groupby("fit")[["train_accuracy", "accuracy"]].mean()
+        return list(zip(by_fold.mean(), by_fold.std(), strict=True))
+
     return {
-        "reference": {ours: published["models"][name] for ours, name in names.items() if name in published["models"]},
-        "departures": _departures(study, published, set(names.values())),
+        "families": {
+            family: {"": spread(part)} | {model: spread(own) for model, own in part.groupby("model", sort=False)}
+            for family, part in rows.groupby("family", sort=False)
+        }
     }
 
 
-def _departures(study: Study, published: dict[str, Any], models: set[str]) -> list[str]:
+def published_context(study: Study) -> dict[str, Any]:
+    """The published figures of those of our models that have any, and how our data and members differ."""
+    published = study.provenance["recipe"]["published"]
+    if not published:
+        return {}
+    theirs, ours = published["models"], [ENSEMBLE, *study.provenance["recipe"]["backbones"]]
+    reference = {model: found for model in ours if (found := theirs.get(model) or theirs.get(model.partition(".")[0]))}
+    departures = [*_data_sentences(study, published), published["remark"]]
+    if not len(ours) == len(reference) == len(theirs):
+        departures.append(
+            f"It had {len(theirs) - 1} backbones; this has {len(ours) - 1}, {len(reference) - 1} of them the same."
+        )
+    return {"reference": reference, "departures": departures}
+
+
+def _data_sentences(study: Study, published: dict[str, Any]) -> list[str]:
     originals, distinct = study.originals, study.provenance["distinct_files"]
     layouts = {part for source in study.provenance["sources"].values() for part in source["layout"].split(" and ")}
-    theirs, positives = " and ".join(published["layouts"]), originals["label"].eq(study.class_names[-1]).sum()
-    is_same = layouts == set(published["layouts"]) and distinct == published["images"]
-    sentences = [
-        f"These data match the published study's ({theirs}) in layout and in number."
-        if is_same
-        else f"These are not the published study's data ({theirs}), so the figures cannot be compared directly.",
-        f"It had {published['images']:,} distinct files ({published['positives']:,} positive) in "
-        f"{published['groups']:,} groups made from file names. Here there are {distinct:,} distinct files, of which "
-        f"{len(originals):,} are originals once copies count once ({positives:,} positive), "
-        f"in {originals['group'].nunique():,} groups.",
+    theirs, ours = "", ""
+    if published["positives"] and published["groups"]:
+        theirs = f" ({published['positives']:,} positive) in {published['groups']:,} groups made from file names"
+        ours = f" ({originals['label'].eq(study.class_names[-1]).sum():,} positive)"
+    return [
+        f"These data match the published study's ({published['data']}) in layout and in number."
+        if layouts == set(published["layouts"]) and distinct == published["images"]
+        else f"These are not the published study's data ({published['data']}), so the figures are not comparable.",
+        f"It had {published['images']:,} distinct files{theirs}. Here there are {distinct:,} distinct files, of which "
+        f"{len(originals):,} are originals once copies count once{ours}, in {originals['group'].nunique():,} groups.",
     ]
-    if models != set(published["models"]):
-        sentences.append(
-            f"Its ensemble had {len(published['models']) - 1} members; this one has {len(models) - 1}, "
-            f"{len(models & set(published['models'])) - 1} of them the same architectures."
-        )
-    return sentences

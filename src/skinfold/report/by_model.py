@@ -17,9 +17,9 @@ def draw_by_model(study: Study) -> dict[str, Figure]:
     colours = {name: member_colour(number) for number, name in enumerate(study.provenance["recipe"]["backbones"])}
     colours[ENSEMBLE] = INK
     with styled():
-        figures = {"models": _whiskers(study.metrics, colours), "training": _training(study, colours)}
+        figures = {"models": _whiskers(study.of_split(study.metrics), colours), "training": _training(study, colours)}
         if len(study.class_names) == 2:
-            figures["confusions"] = _confusions(study.predictions, study.class_names)
+            figures["confusions"] = _confusions(study.of_split(study.predictions), study.class_names)
     return figures
 
 

@@ -1,10 +1,13 @@
 """The report's figures, from the table of predictions."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from skinfold.report.results import ENSEMBLE
 from skinfold.report.style import COLOURS, FAINT, GRID, INK, member_colour, short, styled
 from skinfold.stats.curves import confusion, reliability_curve, threshold_curve
 
@@ -13,26 +16,26 @@ _MOST_IN_LEGEND = 16
 
 
 def draw_figures(predictions: pd.DataFrame, classes: list[str]) -> dict[str, Figure]:
-    """Curves are by model for two classes, and by class, for the ensemble, for more. The last model is the ensemble."""
+    """Curves are by model for two classes, and by class, for the ensemble, for more. One class alone has none."""
     models = {
         str(name): (pd.Index(classes).get_indexer(rows["label"]), rows[[f"p_{c}" for c in classes]].to_numpy(float))
         for name, rows in predictions.groupby("model", sort=False)
     }
-    ensemble = list(models)[-1]
-    labels, probabilities = models[ensemble]
-    predicted = pd.Index(classes).get_indexer(predictions["predicted"][predictions["model"].eq(ensemble)])
-    if len(classes) == 2:
-        curves = {name: threshold_curve(truth == 1, p[:, 1]) for name, (truth, p) in models.items()}
-    else:
-        curves = {name: threshold_curve(labels == c, probabilities[:, c]) for c, name in enumerate(classes)}
-    counts = confusion(labels, predicted, len(classes))
+    labels, probabilities = models[ENSEMBLE] = models.pop(ENSEMBLE)
+    predicted = pd.Index(classes).get_indexer(predictions["predicted"][predictions["model"].eq(ENSEMBLE)])
+    counts, present = confusion(labels, predicted, len(classes)), np.unique(labels)
     with styled():
-        return {
-            "roc": _curves(curves, counts, is_roc=True),
-            "precision_recall": _curves(curves, counts, is_roc=False),
+        figures = {
             "confusion": _confusion(counts, classes),
             "reliability": _reliability(labels, probabilities, classes),
         }
+        if len(present) == 1:
+            return figures
+        if len(classes) == 2:
+            curves = {n: (name, threshold_curve(y == 1, p[:, 1])) for n, (name, (y, p)) in enumerate(models.items())}
+        else:
+            curves = {c: (classes[c], threshold_curve(labels == c, probabilities[:, c])) for c in present.tolist()}
+        return {"roc": _curves(curves, counts, True), "precision_recall": _curves(curves, counts, False)} | figures
 
 
 def _square(x_label: str, y_label: str) -> tuple[Figure, Axes]:
@@ -42,13 +45,14 @@ def _square(x_label: str, y_label: str) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def _curves(curves: dict[str, tuple[np.ndarray, np.ndarray, np.ndarray]], counts: np.ndarray, is_roc: bool) -> Figure:
+def _curves(curves: Mapping[int, tuple[str, tuple[np.ndarray, ...]]], counts: np.ndarray, is_roc: bool) -> Figure:
     figure, axes = _square(*(("1 − specificity", "Sensitivity") if is_roc else ("Recall (sensitivity)", "Precision")))
     hits, support, called = counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0)
     precision_at = np.where(called > 0, hits / called.clip(1), np.nan)
-    dots = ((called - hits) / (counts.sum() - support), hits / support) if is_roc else (hits / support, precision_at)
+    recall_at = hits / support.clip(1)
+    dots = ((called - hits) / (counts.sum() - support), recall_at) if is_roc else (recall_at, precision_at)
     is_binary, lines = len(counts) == 2, []
-    for number, (false_rate, recall, precision) in enumerate(curves.values()):
+    for number, (_, (false_rate, recall, precision)) in curves.items():
         is_ensemble = is_binary and number == len(curves) - 1
         colour = INK if is_ensemble else member_colour(number) if is_binary else COLOURS[number % len(COLOURS)]
         points = (
@@ -71,7 +75,7 @@ def _curves(curves: dict[str, tuple[np.ndarray, np.ndarray, np.ndarray]], counts
     if is_roc or is_binary:
         axes.plot([0, 1], [0, 1] if is_roc else [support[1] / counts.sum()] * 2, ":", color=FAINT)
     if len(curves) <= _MOST_IN_LEGEND:
-        names = [short(name, 34) for name in curves]
+        names = [short(name, 34) for name, _ in curves.values()]
         columns = max(1, min(4, 62 // (max(map(len, names)) + 6))) if not is_binary else 2
         figure.legend(lines, names, loc="outside lower center", ncols=columns, columnspacing=1, handlelength=1.5)
     return figure

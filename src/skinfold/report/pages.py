@@ -8,8 +8,8 @@ import pandas as pd
 
 from skinfold.files import write_atomic
 from skinfold.report import sentences
-from skinfold.report.benchmark import fold_context, published_context
-from skinfold.report.results import ENSEMBLE, MAJORITY, TITLES, Audit, Study
+from skinfold.report.benchmark import family_context, fold_context, published_context
+from skinfold.report.results import ENSEMBLE, MAJORITY, TITLES, Audit, Scored, Study
 
 templates = jinja2.Environment(
     loader=jinja2.PackageLoader("skinfold.report"),
@@ -40,21 +40,32 @@ def write_report(result: Audit) -> None:
     write_atomic(result.report, page)
 
 
-def _study_context(study: Study) -> dict[str, Any]:
+def scored_context(result: Scored) -> dict[str, Any]:
+    """Estimates are keyed by split first."""
     from skinfold.report.style import to_svg  # an audit has no figures, and need not wait for matplotlib
 
-    is_binary = len(study.class_names) == 2
     return {
-        "answer": sentences.answer_sentences(study),
-        "naive_sentences": sentences.naive_sentences(study),
-        "is_binary": is_binary,
+        "is_binary": len(result.class_names) == 2,
         "titles": TITLES,
-        **fold_context(study),
-        **published_context(study),
-        "models": [ENSEMBLE, *study.provenance["recipe"]["backbones"], MAJORITY],
-        "metrics": study.metrics.set_index(["model", "metric"]).to_dict("index"),
-        "by_class": study.class_metrics.set_index(["model", "class", "metric"]).to_dict("index"),
+        "models": [ENSEMBLE, *result.provenance["recipe"]["backbones"], MAJORITY],
+        "metrics": result.metrics.set_index(["split", "model", "metric"]).to_dict("index"),
+        "by_class": result.class_metrics.set_index(["split", "model", "class", "metric"]).to_dict("index"),
+        "referral": result.referral_metrics.set_index(["split", "rule", "class", "metric"]).to_dict("index"),
+        "support": result.predictions[result.predictions["model"].eq(ENSEMBLE)]
+        .groupby(["split", "label"])["group"]
+        .agg(images="size", groups="nunique")
+        .to_dict("index"),
+        "figures": {name: base64.b64encode(to_svg(each)).decode() for name, each in result.figures().items()},
+    }
+
+
+def _study_context(study: Study) -> dict[str, Any]:
+    return {
+        "answer": sentences.study_sentences(study),
         "naive": study.naive.set_index("metric").to_dict("index"),
         "choices": study.choices.set_index(["fit", "model"]).to_dict("index"),
-        "figures": {name: base64.b64encode(to_svg(each)).decode() for name, each in study.figures().items()},
+        **scored_context(study),
+        **fold_context(study),
+        **family_context(study),
+        **published_context(study),
     }

@@ -1,9 +1,9 @@
-"""The results of an audit or a study, and their files."""
+"""The results of an audit, a study or a validation, and their files."""
 
 import json
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import pandas as pd
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 ENSEMBLE, MAJORITY = "ensemble", "majority"
+CV, HOLDOUT, EXTERNAL = "cv", "holdout", "external"
 REPORTED, MOST_LIKELY, UNCALIBRATED, ONE_VIEW = "reported", "most_likely", "uncalibrated", "one_view"
 PROVENANCE = "provenance.json"
 SYNTHETIC = "Synthetic demo: the images are drawn, not photographed, and the results say nothing about real skin."
@@ -31,6 +32,7 @@ TITLES = {
     "log_loss": "Log loss",
 }
 
+_WORDED_SETTINGS = "normalise|sampler|optimiser|schedule|loss|monitor"
 _ESTIMATES = "value|ci_low|ci_high|fold_mean|fold_sd"
 
 
@@ -39,7 +41,7 @@ def _table(file: str, numeric: str = "") -> Any:
 
 
 @dataclass(repr=False, eq=False)
-class Audit:
+class Results:
     """Each table is a DataFrame, and a CSV in `folder`; docs/outputs.md has their columns."""
 
     folder: Path
@@ -48,19 +50,10 @@ class Audit:
     rejected: pd.DataFrame = _table("rejected.csv")
     pairs: pd.DataFrame = _table("pairs.csv", "score|label_conflict")
     classes: pd.DataFrame = _table("tables/classes.csv", "(?!class).*")
-    overlap: pd.DataFrame = _table("tables/overlap.csv", "images|related")
-    own_splits: pd.DataFrame = _table("tables/own_splits.csv", "images|related")
-    shortcuts: pd.DataFrame = _table("tables/shortcuts.csv", "(?!cue).*")
-    chains: pd.DataFrame = _table("tables/chains.csv", "score|group_size|joined")
-    phash_pairs: pd.DataFrame = _table("tables/phash_pairs.csv", "(?!path).*")
 
     @property
     def report(self) -> Path:
         return self.folder / "report.html"
-
-    @property
-    def review(self) -> Path:
-        return self.folder / "review.html"
 
     @property
     def class_names(self) -> list[str]:
@@ -69,7 +62,7 @@ class Audit:
 
     @property
     def originals(self) -> pd.DataFrame:
-        """The rows of `images` that a study trains on and tests."""
+        """The rows of `images` that are trained on or tested."""
         return self.images[self.images["role"].eq("original")]
 
     @property
@@ -96,26 +89,65 @@ class Audit:
 
 
 @dataclass(repr=False, eq=False)
-class Study(Audit):
+class Audit(Results):
+    overlap: pd.DataFrame = _table("tables/overlap.csv", "images|related")
+    own_splits: pd.DataFrame = _table("tables/own_splits.csv", "images|related")
+    shortcuts: pd.DataFrame = _table("tables/shortcuts.csv", "(?!cue).*")
+    chains: pd.DataFrame = _table("tables/chains.csv", "score|group_size|joined")
+    phash_pairs: pd.DataFrame = _table("tables/phash_pairs.csv", "(?!path).*")
+
+    @property
+    def review(self) -> Path:
+        return self.folder / "review.html"
+
+
+@dataclass(repr=False, eq=False)
+class Scored(Results):
+    """`main_split` is the one that the figures show, and that `metric` reads unless told otherwise."""
+
+    main_split: ClassVar[str]
+
     predictions: pd.DataFrame = _table("predictions.csv", "(?s)fold|p_.*")
     metrics: pd.DataFrame = _table("metrics.csv", _ESTIMATES)
     class_metrics: pd.DataFrame = _table("tables/class_metrics.csv", _ESTIMATES)
+    referrals: pd.DataFrame = _table("referrals.csv", "fold|malignant|risk|refer|predicted_malignant")
+    referral_metrics: pd.DataFrame = _table("tables/referral_metrics.csv", f"images|{_ESTIMATES}")
+
+    def of_split(self, table: pd.DataFrame, split: str | None = None) -> pd.DataFrame:
+        return table[table["split"].eq(split or self.main_split)]
+
+    def metric(self, name: str, model: str = ENSEMBLE, split: str | None = None) -> pd.Series:
+        """One row of `metrics`: value, ci_low, ci_high, fold_mean and fold_sd."""
+        return self.of_split(self.metrics, split).set_index(["model", "metric"]).loc[(model, name)]
+
+    def figures(self) -> "dict[str, Figure]":
+        """The report's figures, by name; docs/api.md lists them."""
+        from skinfold.report.figures import draw_figures
+
+        return draw_figures(self.of_split(self.predictions), self.class_names)
+
+
+@dataclass(repr=False, eq=False)
+class Study(Audit, Scored):
+    main_split = CV
+
     comparisons: pd.DataFrame = _table("comparisons.csv", "fold|statistic|p|p_adjusted")
     fold_metrics: pd.DataFrame = _table("tables/fold_metrics.csv", "(?!model|variant).*")
     choices: pd.DataFrame = _table("tables/choices.csv", "(?s)(?!fit|model|targets_met).*")
     epochs: pd.DataFrame = _table("tables/epochs.csv", "(?!fit|model).*")
-    trials: pd.DataFrame = _table("tables/trials.csv", "(?!(fit|model|sampler|optimiser|schedule|loss|monitor)$).*")
-    networks: pd.DataFrame = _table("tables/networks.csv", "parameters|gmacs")
+    trials: pd.DataFrame = _table("tables/trials.csv", f"(?!(fit|model|{_WORDED_SETTINGS})$).*")
+    networks: pd.DataFrame = _table("tables/networks.csv", "(?!model|timm|family).*")
     naive: pd.DataFrame = _table("tables/naive_split.csv", "(?!metric).*")
 
-    def metric(self, name: str, model: str = ENSEMBLE) -> pd.Series:
-        """One row of `metrics`: value, ci_low, ci_high, fold_mean and fold_sd."""
-        return self.metrics.set_index(["model", "metric"]).loc[(model, name)]
-
     def figures(self) -> "dict[str, Figure]":
-        """The report's figures, by name; docs/api.md lists them."""
         from skinfold.report.by_model import draw_by_model
-        from skinfold.report.figures import draw_figures
 
-        by_model = draw_by_model(self) if self.provenance["fine_tuned"] else {}
-        return draw_figures(self.predictions, self.class_names) | by_model
+        return super().figures() | (draw_by_model(self) if self.provenance["fine_tuned"] else {})
+
+
+@dataclass(repr=False, eq=False)
+class Validation(Scored):
+    main_split = EXTERNAL
+
+    overlap: pd.DataFrame = _table("overlap.csv", "score")
+    contrast: pd.DataFrame = _table("tables/contrast.csv", "(?!on|metric).*")

@@ -3,52 +3,89 @@
 import pandas as pd
 
 from skinfold.errors import counted
-from skinfold.report.results import ENSEMBLE, MAJORITY, SYNTHETIC, Audit, Study
+from skinfold.report.results import ENSEMBLE, HOLDOUT, MAJORITY, SYNTHETIC, Audit, Results, Scored, Study
 
 _FEW_GROUPS = 30
 
 
-def answer_sentences(study: Study) -> list[str]:
-    """How good the ensemble is."""
-    classes, originals = study.class_names, study.originals
-    auc, accuracy, majority = study.metric("auc"), study.metric("accuracy"), study.metric("accuracy", MAJORITY)
-    commonest = study.classes.set_index("class")["images"].idxmax()
-    if len(classes) == 2:
+def answer_sentences(result: Scored, where: str) -> list[str]:
+    """How good the ensemble is. `where` begins the first sentence."""
+    classes, tested = result.class_names, result.of_split(result.predictions)
+    tested = tested[tested["model"].eq(ENSEMBLE)]
+    auc, accuracy, majority = result.metric("auc"), result.metric("accuracy"), result.metric("accuracy", MAJORITY)
+    recall = result.of_split(result.class_metrics)
+    recall = (
+        recall[recall["model"].eq(ENSEMBLE) & recall["metric"].eq("recall")].set_index("class").dropna(subset="value")
+    )
+    best, worst, lead = recall["value"].idxmax(), recall["value"].idxmin(), "95% interval "
+    if len(recall) == 1:
+        found = f'recognised {percent(recall.loc[best], lead)} of the "{best}" images, the only class here'
+    elif len(classes) == 2:
         found = (
-            f'found {_percent(study.metric("recall"), "95% interval ")} of the "{classes[1]}" images and correctly '
-            f"cleared {_percent(study.metric('specificity'))} of the rest"
+            f'found {percent(result.metric("recall"), lead)} of the "{classes[1]}" images and correctly '
+            f"cleared {percent(result.metric('specificity'))} of the rest"
         )
     else:
-        recall = study.class_metrics.set_index(["model", "metric", "class"]).sort_index().loc[(ENSEMBLE, "recall")]
-        best, worst = recall["value"].idxmax(), recall["value"].idxmin()
         found = (
-            f'found {_percent(recall.loc[best], "95% interval ")} of the "{best}" images, its best class, and '
-            f'{_percent(recall.loc[worst])} of "{worst}", its worst. Its macro F1 was {_decimal(study.metric("f1"))}'
+            f'found {percent(recall.loc[best], lead)} of the "{best}" images, its best class, and '
+            f'{percent(recall.loc[worst])} of "{worst}", its worst. Its macro F1 was {_decimal(result.metric("f1"))}'
         )
-    macro = "macro " * (len(classes) > 2)
+    macro, commonest = "macro " * (len(classes) > 2), tested["label"].value_counts().idxmax()
+    ranking = (
+        f"Its {macro}AUC was {_decimal(auc)}, where 0.5 is chance. It was right on {percent(accuracy)} of the "
+        f'images; always answering "{commonest}" is right on {majority["value"]:.1%}.'
+    )
     return [
-        *(["These data do not show that the model does better than chance."] if not auc["ci_low"] > 0.5 else []),
-        f"On photographs from groups that it never trained on, the ensemble {found}.",
-        f"Its {macro}AUC was {_decimal(auc)}, where 0.5 is chance. It was right on {_percent(accuracy)} of the "
-        f'images; always answering "{commonest}" is right on {majority["value"]:.1%}.',
-        f"Its stated probabilities were {100 * study.metric('ece')['value']:.1f} percentage points from the observed "
+        *["These data do not show that the model does better than chance."] * bool(auc["ci_low"] <= 0.5),
+        f"{where}, the ensemble {found}.",
+        *[ranking] * (len(recall) > 1),
+        *_referral_sentences(result),
+        f"Its stated probabilities were {100 * result.metric('ece')['value']:.1f} percentage points from the observed "
         "rates, on average (ECE).",
-        f"This rests on {len(originals):,} images in {originals['group'].nunique():,} independent groups, tested in "
-        f"{study.provenance['recipe']['folds']} folds. Photographs from another clinic or camera may score lower.",
+        f"This rests on {counted(len(tested), 'image')} in {counted(tested['group'].nunique(), 'independent group')}.",
     ]
 
 
-def cautions(result: Audit) -> list[str]:
+def study_sentences(study: Study) -> list[str]:
+    *sentences, rests = answer_sentences(study, "On photographs from groups that it never trained on")
+    sentences.append(
+        f"{rests[:-1]}, tested in {study.provenance['recipe']['folds']} folds. Photographs from another clinic or "
+        "camera may score lower."
+    )
+    if len(held := study.of_split(study.predictions, HOLDOUT)):
+        accuracy, f1 = (study.metric(name, split=HOLDOUT) for name in ("accuracy", "f1"))
+        sentences.append(
+            f"The final model, tested once on a holdout of {counted(held['path'].nunique(), 'other image')}, was right "
+            f"on {percent(accuracy)}, with {'macro ' * (len(study.class_names) > 2)}F1 {_decimal(f1)}."
+        )
+    return sentences + _naive_sentences(study)
+
+
+def _referral_sentences(result: Scored) -> list[str]:
+    rows = result.of_split(result.referral_metrics)
+    rows = rows[rows["class"].eq("")].dropna(subset="value").set_index(["rule", "metric"])
+    if ("referral", "recall") not in rows.index:
+        return []
+    benign = ("referral", "specificity") in rows.index
+    return [
+        f"Referring by its risk of malignancy caught {percent(rows.loc['referral', 'recall'])} of the cancers"
+        + (f" and spared {percent(rows.loc['referral', 'specificity'])} of the other lesions" if benign else "")
+        + f". Going by the predicted class caught {rows['value']['predicted_class', 'recall']:.1%}."
+    ]
+
+
+def cautions(result: Results) -> list[str]:
     """What a reader must know before trusting any number."""
     recipe, sentences = result.provenance["recipe"], []
     if result.is_synthetic:
         sentences.append(SYNTHETIC)
     if not recipe["audit"]["content"]:
         sentences.append("The content audit was switched off, so edited copies may lie on both sides of a split.")
-    if isinstance(result, Study):
+    if isinstance(result, Scored):
         if random := [name for name, file in recipe["weights"].items() if file == "random"]:
             sentences.append(f"Random weights were asked for in place of pretrained ones: {', '.join(random)}.")
-        thinnest = result.classes.loc[result.classes["groups"].idxmin()]
+        tested = result.classes[result.classes["class"].isin(result.class_names) & result.classes["groups"].gt(0)]
+        thinnest = tested.loc[tested["groups"].idxmin()]
         if thinnest["groups"] < _FEW_GROUPS:
             sentences.append(
                 f'"{thinnest["class"]}" has only {counted(thinnest["groups"], "group")}, so its figures are rough, '
@@ -85,7 +122,7 @@ def _phash_sentences(result: Audit) -> list[str]:
     recipe, pairs = result.provenance["recipe"], result.phash_pairs
     if not recipe["audit"]["phash"]:
         return []
-    files, grouped, crossing = result.provenance["distinct_files"], *pairs[["same_group", "crosses_folds"]].sum()
+    files, (grouped, crossing) = result.provenance["distinct_files"], pairs[["same_group", "crosses_folds"]].sum()
     sentence = (
         f"Among {files:,} distinct files, pHash puts {counted(len(pairs), 'pair')} within Hamming distance 10: "
         f"{grouped:,} in one group, and {crossing:,} across folds. A near hash alone makes no group, since unrelated "
@@ -125,7 +162,7 @@ def _shortcut_sentences(result: Audit) -> list[str]:
     return [f"The label can be guessed, better than by chance, from {cues}. A model may lean on that, not the lesion."]
 
 
-def naive_sentences(study: Study) -> list[str]:
+def _naive_sentences(study: Study) -> list[str]:
     if study.provenance["fine_tuned"]:
         return []
     if study.naive.empty:
@@ -141,21 +178,26 @@ def naive_sentences(study: Study) -> list[str]:
 
 def summary(study: Study) -> list[str]:
     """The terminal's account of a finished study."""
-    table = study.metrics.pivot(index="model", columns="metric", values="value")
-    shown = {"auc": "AUC", "f1": "F1", "accuracy": "accuracy", "ece": "ECE"}
-    width = table.index.str.len().max()
-    lines = [" " * (width + 2) + "".join(f"{title:>10}" for title in shown.values())]
-    for model in study.metrics["model"].unique():
-        lines.append(f"  {model:<{width}}" + "".join(f"{table.loc[model, name]:>10.3f}" for name in shown))
     return [
         *audit_sentences(study, named=True),
         "",
-        *lines,
+        *metric_lines(study),
         "",
         *cautions(study),
-        *answer_sentences(study),
-        *naive_sentences(study),
+        *study_sentences(study),
     ]
+
+
+def metric_lines(result: Scored) -> list[str]:
+    metrics = result.of_split(result.metrics)
+    table = metrics.pivot(index="model", columns="metric", values="value")
+    shown = {"auc": "AUC", "f1": "F1", "accuracy": "accuracy", "ece": "ECE"}
+    width = table.index.str.len().max()
+    lines = [" " * (width + 2) + "".join(f"{title:>10}" for title in shown.values())]
+    for model in metrics["model"].unique():
+        cells = ("undefined" if pd.isna(value) else f"{value:.3f}" for value in table.loc[model, list(shown)])
+        lines.append(f"  {model:<{width}}" + "".join(f"{cell:>10}" for cell in cells))
+    return lines
 
 
 def source_names(result: Audit, named: bool) -> dict[str, str]:
@@ -167,7 +209,7 @@ def rejection_counts(rejected: pd.DataFrame) -> list[tuple[str, int]]:
     return list(rejected["reason"].map(lambda reason: reason.partition(":")[0]).value_counts().items())
 
 
-def _percent(estimate: pd.Series, lead: str = "") -> str:
+def percent(estimate: pd.Series, lead: str = "") -> str:
     return f"{estimate['value']:.1%} ({lead}{100 * estimate['ci_low']:.1f} to {100 * estimate['ci_high']:.1f})"
 
 

@@ -48,9 +48,9 @@ def measure(rows: Predictions, weights: np.ndarray) -> tuple[dict[str, np.ndarra
         "average_precision": ranking[:, 1],
     }
 
-    def macro(values: np.ndarray) -> np.ndarray:
-        counts = (support > 0) & ~np.isnan(values)
-        return _ratio(np.where(counts, values, 0).sum(axis=0), counts.sum(axis=0))
+    def macro(values: np.ndarray, by: np.ndarray | int = 1) -> np.ndarray:
+        counts = by * ((support > 0) & ~np.isnan(values))
+        return _ratio((counts * np.nan_to_num(values)).sum(axis=0), counts.sum(axis=0))
 
     def mean(value: np.ndarray) -> np.ndarray:
         return _ratio(totals(np.zeros_like(labels), 1, value)[0], count)
@@ -65,6 +65,9 @@ def measure(rows: Predictions, weights: np.ndarray) -> tuple[dict[str, np.ndarra
         "brier": mean(squared / 2 if classes == 2 else squared),
         "log_loss": mean(-np.log(probabilities[np.arange(len(labels)), labels].clip(np.finfo(float).eps))),
     }
+    if classes > 2:  # weighted recall is accuracy
+        for name in ("precision", "f1"):
+            overall[f"weighted_{name}"] = macro(by_class[name], support)
     return overall, by_class
 
 

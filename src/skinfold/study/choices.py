@@ -1,5 +1,6 @@
 """The tables of what training did: what each side chose, every epoch and trial, and each network's size."""
 
+from statistics import median
 from typing import Any
 
 import pandas as pd
@@ -27,6 +28,7 @@ def choice_table(fitted: Fitted, recipe: Recipe, classes: list[str]) -> pd.DataF
             if side and (history := histories.get((fit, model))):
                 row |= {"epochs": len(history.rows), "best_epoch": history.best + 1}
                 row |= {name: len(getattr(side, name).rows) for name in ("originals", "augmented", "validation")}
+                row["train_accuracy"] = float(fitted.results[fit, model]["train_accuracy"])
             elif model != ENSEMBLE:
                 head = Head(fitted.results[fit, model])
                 row |= {"epochs": head.epochs, "dropout": head.dropout}
@@ -59,13 +61,17 @@ def trial_table(fitted: Fitted, recipe: Recipe) -> pd.DataFrame:
 
 
 def network_table(fitted: Fitted, recipe: Recipe, classes: int) -> pd.DataFrame:
-    blueprints = {fit.model: fit.blueprint for fit in fitted.fits}
-    sizes = {name: blueprints[name].size for name in recipe.fine_tuned}
-    rows = [
-        (name, blueprints[name].backbone.tag, size.parameters + (size.width + 1) * classes, size.macs / 1e9)
-        for name, size in sizes.items()
-    ]
-    return pd.DataFrame(rows, columns=["model", "timm", "parameters", "gmacs"])
+    rows = []
+    for name in recipe.fine_tuned:
+        fits = [fit for fit in fitted.fits if fit.model == name]
+        backbone, size = fits[0].blueprint.backbone, fits[0].blueprint.size
+        parameters = size.parameters + (size.width + 1) * classes
+        milliseconds = median(float(fitted.results[fit.fold, name]["ms_a_view"]) for fit in fits)
+        mib = (4 * parameters + 2 * size.largest_activation_bytes) / 2**20
+        rows.append(
+            (name, backbone.tag, recipe.member(name).family or "", parameters, size.macs / 1e9, milliseconds, mib)
+        )
+    return pd.DataFrame(rows, columns=["model", "timm", "family", "parameters", "gmacs", "ms_a_view", "memory_mib"])
 
 
 def _histories(fitted: Fitted) -> dict[tuple[str, str], History]:
@@ -78,6 +84,8 @@ def _histories(fitted: Fitted) -> dict[tuple[str, str], History]:
 def _decision(ensemble: Ensemble, number: int, recipe: Recipe, classes: list[str]) -> dict[str, Any]:
     decider = ensemble.decider
     row: dict[str, Any] = {"logit_scale": decider.calibrations[number].scale}
+    if decider.referral and number == len(recipe.backbones):
+        row["referral_threshold"] = decider.referral.threshold
     weights = decider.class_weights[number]
     if len(classes) > 2:
         return row | {f"class_weight_{name}": weight for name, weight in zip(classes, weights, strict=True)}

@@ -21,6 +21,7 @@ from skinfold.study.jobs import Job
 from skinfold.study.recipe import Recipe
 
 MAX_CLASSES = 200
+HOLDOUT_FOLD = 0
 _LEAST_GROUPS = 4  # two on each training side, to cross-fit
 
 
@@ -40,6 +41,15 @@ class Cohort:
     @property
     def originals(self) -> pd.DataFrame:
         return self.images[self.images["role"].eq(groups.ORIGINAL)]
+
+    @property
+    def folded(self) -> pd.DataFrame:
+        """The originals that are cross-validated."""
+        return self.originals[self.originals["fold"].ne(HOLDOUT_FOLD)]
+
+    @property
+    def holdout(self) -> pd.DataFrame:
+        return self.originals[self.originals["fold"].eq(HOLDOUT_FOLD)]
 
     @property
     def distinct_files(self) -> pd.DataFrame:
@@ -112,8 +122,13 @@ def form_cohort(manifest: Manifest, found: pd.DataFrame | None, review: pd.DataF
     counts = originals["label"].value_counts().to_dict()
     names = set(images["label"]) - {""}
     cohort.classes = order_classes({name: counts.get(name, 0) for name in names}, recipe.positive)
-    folds = assign_folds(originals["label"].to_numpy(str), originals["group"].to_numpy(str), recipe.folds, recipe.seed)
-    images["fold"] = images["group"].map(dict(zip(originals["group"], folds + 1, strict=True))).astype("Int64")
+    labels, names_of = originals["label"].to_numpy(str), originals["group"].to_numpy(str)
+    folds, is_folded = np.full(len(labels), HOLDOUT_FOLD), np.ones(len(labels), bool)
+    if recipe.holdout:
+        parts = min(round(1 / recipe.holdout), max(2, len(set(names_of))))
+        is_folded = assign_folds(labels, names_of, parts, recipe.seed + 2) < parts - 1
+    folds[is_folded] = 1 + assign_folds(labels[is_folded], names_of[is_folded], recipe.folds, recipe.seed)
+    images["fold"] = images["group"].map(dict(zip(originals["group"], folds, strict=True))).astype("Int64")
     return cohort
 
 
@@ -130,6 +145,7 @@ def check_classes(labels: pd.Series, recipe: Recipe) -> None:
             f"There are {len(classes):,} classes ({quoted(classes, 3)}), over the limit of {MAX_CLASSES}. "
             "If these are patients or files rather than diagnoses, give a table with --label-column NAME."
         )
+    recipe.malignant(sorted(classes))  # refuses a class that is not there
     if len(classes) > 2 and recipe.policy.targets:
         raise InputError(
             f"This recipe decides by F1-at-precision, which needs two classes, and there are {len(classes)} "
@@ -140,7 +156,7 @@ def check_classes(labels: pd.Series, recipe: Recipe) -> None:
 def check_trainable(cohort: Cohort, recipe: Recipe) -> None:
     """Every fold must be able to test, and train on, every class."""
     check_classes(cohort.images["label"], recipe)
-    originals, folds = cohort.originals, recipe.folds
+    originals, folds = cohort.folded, recipe.folds
     if originals.empty:
         raise InputError(
             "No original is left: every image is augmented, or a copy under two labels. Add the originals."
@@ -153,7 +169,8 @@ def check_trainable(cohort: Cohort, recipe: Recipe) -> None:
             remedies += [f'merge it with --set "labels.{name}=other"', f'leave it out with --set "labels.{name}="']
         raise InputError(
             f'Class "{name}" has {counted(fewest, "independent group")} (patients, lesions or sets of related '
-            f"photographs), too few for {folds} folds. {', or '.join(remedies)}."
+            f"photographs){' outside the holdout' * bool(recipe.holdout)}, too few for {folds} folds. "
+            f"{', or '.join(remedies)}."
         )
     if originals["group"].nunique() < _LEAST_GROUPS:
         raise InputError(f"There are fewer than {_LEAST_GROUPS} independent groups, too few to fit on. Add patients.")

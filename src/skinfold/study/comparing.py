@@ -37,7 +37,7 @@ def comparison_table(fitted: Fitted, labels: np.ndarray, recipe: Recipe) -> pd.D
     return table.assign(p_adjusted=(table["p"] * len(pairs)).clip(upper=1))
 
 
-def fold_table(fitted: Fitted, labels: np.ndarray, recipe: Recipe) -> pd.DataFrame:
+def fold_table(fitted: Fitted, labels: np.ndarray, recipe: Recipe, classes: list[str]) -> pd.DataFrame:
     """Each model's metrics in each test fold: as reported, and with one step left out."""
     rows = []
     for fold, ensemble in enumerate(fitted.by_fold, 1):
@@ -49,7 +49,7 @@ def fold_table(fitted: Fitted, labels: np.ndarray, recipe: Recipe) -> pd.DataFra
             UNCALIBRATED: [replace(each, probabilities=p) for each, p in zip(reported.values(), raw, strict=True)],
         }
         if any(fit.tuning.views > 1 for fit in fitted.fits):
-            plain = fit_ensemble(ensemble.split, fitted.results, recipe, plain=True)
+            plain = fit_ensemble(ensemble.split, fitted.results, recipe, classes, plain=True)
             variants[ONE_VIEW] = list(_tested(plain, labels, recipe).values())
         for variant, models in variants.items():
             rows += [

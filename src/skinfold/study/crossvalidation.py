@@ -10,6 +10,7 @@ from skinfold.images.store import ImageStore
 from skinfold.leakage.groups import COPY
 from skinfold.leakage.splits import assign_folds
 from skinfold.progress import Progress
+from skinfold.report.results import HOLDOUT
 from skinfold.stats.intervals import difference
 from skinfold.stats.metrics import Predictions
 from skinfold.study.cohort import Cohort
@@ -17,8 +18,10 @@ from skinfold.study.fitting import Ensemble, Results, best_on_validation, fit_en
 from skinfold.study.frozen import FrozenMembers
 from skinfold.study.members import Members
 from skinfold.study.recipe import Recipe
+from skinfold.study.saved import SavedModels
 from skinfold.study.sides import Split, for_tuning, make_splits
 from skinfold.study.tuned import Fit, TunedMembers, plan_fits
+from skinfold.study.unseen import Unseen
 
 
 @dataclass
@@ -31,13 +34,14 @@ class Fitted:
     fits: list[Fit] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     naive: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    holdout: Unseen | None = None
 
 
 def plan_training(
     cohort: Cohort, recipe: Recipe, members: Members, store: ImageStore, progress: Progress
 ) -> tuple[list[Split], TunedMembers | None]:
     """Rows are numbered over the originals, and then any augmented files."""
-    originals = cohort.originals
+    originals = cohort.folded
     labels, groups = cohort.class_numbers(originals), originals["group"].to_numpy(str)
     splits = make_splits(labels, groups, originals["fold"].to_numpy(int), recipe.seed)
     if not members.tuned:
@@ -55,13 +59,14 @@ def cross_validate(
     """Fit and save the models."""
     splits, tuned = plan_training(cohort, recipe, members, store, progress)
     # Copies are numbered after the originals. Only the naive split trains on them.
-    rows = pd.concat([cohort.originals, cohort.images[cohort.images["role"].eq(COPY) & (not members.tuned)]])
+    copies = cohort.images[cohort.images["role"].eq(COPY) & cohort.images["group"].isin(cohort.folded["group"])]
+    rows = cohort.folded if tuned else pd.concat([cohort.folded, copies])
     frozen = FrozenMembers(recipe, cohort.classes, members.frozen, store, rows["key"].tolist(), progress)
     results = frozen.fit(splits, folder / "models", "Training heads") if members.frozen else {}
     results |= tuned.fit(folder) if tuned else {}
 
     with progress.timed("ensembles"):
-        ensembles = [fit_ensemble(split, results, recipe) for split in splits]
+        ensembles = [fit_ensemble(split, results, recipe, cohort.classes) for split in splits]
     for ensemble in ensembles:
         ensemble.save(folder / "models", recipe, cohort.classes)
     if tuned:  # a naive split would double hours of training
@@ -72,11 +77,19 @@ def cross_validate(
     return fitted
 
 
+def on_holdout(fitted: Fitted, cohort: Cohort, models: SavedModels) -> Unseen:
+    """Only once the final model is chosen and saved is the holdout read."""
+    folds, final = [each.split.name for each in fitted.by_fold], fitted.final.split.name
+    applied = models.apply(list(dict.fromkeys([*folds, final])), models.run / "holdout")
+    by_fold = [applied[name] for name in folds]
+    return Unseen(HOLDOUT, cohort.holdout, by_fold, applied[final], models.recipe.backbones, cohort.classes)
+
+
 def _against_naive(
     fitted: Fitted, cohort: Cohort, labels: np.ndarray, frozen: FrozenMembers, folder: Path
 ) -> dict[str, tuple[float, ...]]:
     """The same procedure with every image, copies too, as its own group; tested on the same originals."""
-    recipe, alone, groups = frozen.recipe, np.arange(len(labels)), cohort.originals["group"].factorize(sort=True)[0]
+    recipe, alone, groups = frozen.recipe, np.arange(len(labels)), cohort.folded["group"].factorize(sort=True)[0]
     splits = make_splits(labels, alone, 1 + assign_folds(labels, alone, recipe.folds, recipe.seed), recipe.seed)[:-1]
     splits = [replace(split, test=split.test[split.test < len(groups)]) for split in splits]
     results = frozen.fit(splits, folder, "Training on a naive split")
@@ -86,5 +99,5 @@ def _against_naive(
         return Predictions(labels[: len(groups)], predicted[-1], probabilities[-1], groups)
 
     with frozen.progress.timed("metrics"):
-        naive = tested([fit_ensemble(split, results, recipe) for split in splits])
+        naive = tested([fit_ensemble(split, results, recipe, cohort.classes) for split in splits])
         return difference(tested(fitted.by_fold), naive, recipe.resamples, recipe.seed)

@@ -1,11 +1,12 @@
 """Combining the members that each split trained. Test labels never reach a fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from skinfold.decisions.decider import Decider
+from skinfold.decisions.referral import Referral
 from skinfold.decisions.scores import merit, validation_scores
 from skinfold.files import Arrays, write_json
 from skinfold.study.recipe import Recipe
@@ -28,7 +29,7 @@ class Ensemble:
         write_json(folder / self.split.name / "ensemble.json", description)
 
 
-def fit_ensemble(split: Split, results: Results, recipe: Recipe, plain: bool = False) -> Ensemble:
+def fit_ensemble(split: Split, results: Results, recipe: Recipe, classes: list[str], plain: bool = False) -> Ensemble:
     """With `plain`, from the logits of each image as it is, without other views."""
 
     def logits(name: str) -> np.ndarray:
@@ -36,7 +37,11 @@ def fit_ensemble(split: Split, results: Results, recipe: Recipe, plain: bool = F
         return np.stack([member.get(f"{name}_plain", member[name]) if plain else member[name] for member in members])
 
     held_out, seed = logits("held_out"), split.tuning.seed if split.tuning else recipe.seed
-    return Ensemble(split, Decider.fit(held_out, split.held_out.labels, recipe.policy, seed), held_out, logits("test"))
+    decider = Decider.fit(held_out, split.held_out.labels, recipe.policy, seed)
+    if malignant := recipe.malignant(classes):
+        probabilities, sensitivity = decider.probabilities(held_out)[-1], recipe.referral.sensitivity
+        decider = replace(decider, referral=Referral.fit(probabilities, split.held_out.labels, malignant, sensitivity))
+    return Ensemble(split, decider, held_out, logits("test"))
 
 
 def best_on_validation(ensembles: list[Ensemble], recipe: Recipe) -> Ensemble:

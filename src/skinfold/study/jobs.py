@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from skinfold.errors import InputError, counted
 from skinfold.files import Arrays, Record
 from skinfold.threads import in_threads
 
@@ -39,6 +40,18 @@ class Batch:
         self.pending = [job for job, is_pending in zip(jobs, self.is_pending, strict=True) if is_pending]
 
     def run(self, workers: int) -> list[Arrays]:
-        """Every job's result, running the unfinished ones in threads."""
-        fresh = list(in_threads(Job.run, self.pending, workers, ahead=len(self.pending)))
+        """Every job's result, running the unfinished ones in threads. One that is refused lets the others finish."""
+        outcomes = list(in_threads(_attempt, self.pending, workers, ahead=len(self.pending)))
+        fresh = [each for each in outcomes if not isinstance(each, InputError)]
+        if errors := [each for each in outcomes if isinstance(each, InputError)]:
+            errors.sort(key=lambda error: type(error) is InputError)  # first, any kind that the caller may remedy
+            others = f" {counted(len(errors) - 1, 'more job')} failed." * (len(errors) > 1)
+            raise type(errors[0])(f"{errors[0]}{others}")
         return [result or fresh.pop(0) for result in self._saved]
+
+
+def _attempt(job: Job) -> Arrays | InputError:
+    try:
+        return job.run()
+    except InputError as error:
+        return type(error)(str(error))  # without the traceback, which would keep the job's tensors alive

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from skinfold.errors import InputError
-from skinfold.report.results import PROVENANCE, Audit, Study
+from skinfold.report.results import PROVENANCE, Audit, Study, Validation
 from skinfold.study.folder import read_marker
 
 
@@ -15,6 +15,11 @@ def open_study(folder: str | Path) -> Study:
 def open_audit(folder: str | Path) -> Audit:
     """The audit's results, from a finished `audit` or `run`."""
     return Audit.load(_finished(Path(folder), {"run", "audit"}))
+
+
+def open_validation(folder: str | Path) -> Validation:
+    """The results of a finished `validate`."""
+    return Validation.load(_finished(Path(folder), {"validate"}))
 
 
 def _finished(folder: Path, commands: set[str]) -> Path:

@@ -30,6 +30,8 @@ def describe_cohort(cohort: Cohort) -> list[str]:
             f"{counted(sizes.sum(), 'original')} in {counted(len(sizes), 'independent group')}; "
             f"the largest has {sizes.max():,}."
         )
+    if len(cohort.holdout):
+        lines.append(f"{counted(len(cohort.holdout), 'original is', 'originals are')} held out of the folds.")
     if len(cohort.classes) == 2:
         lines.append(f'The positive class is "{cohort.classes[1]}".')
     lines += cohort.manifest.notes

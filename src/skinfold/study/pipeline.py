@@ -1,22 +1,17 @@
 """The main job, top to bottom."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
-
-import pandas as pd
+from typing import Unpack
 
 from skinfold.cache import Cache
 from skinfold.images.store import ImageStore, square_view
-from skinfold.report.results import ENSEMBLE, Study
+from skinfold.report.results import Study
 from skinfold.report.sentences import summary
 from skinfold.study import folder
 from skinfold.study.auditing import audit_tables, examine, publish, where
-from skinfold.study.cohort import Cohort, check_trainable
-from skinfold.study.request import Data, Request, RunKeywords, resolve
-from skinfold.study.scoring import metric_tables, prediction_table
-
-if TYPE_CHECKING:
-    from skinfold.study.crossvalidation import Fitted
+from skinfold.study.cohort import check_trainable
+from skinfold.study.fingerprints import keep_fingerprints
+from skinfold.study.request import Data, RunKeywords, resolve
 
 
 def run(data: Data, out: str | Path, **keywords: Unpack[RunKeywords]) -> Study:
@@ -31,8 +26,10 @@ def run(data: Data, out: str | Path, **keywords: Unpack[RunKeywords]) -> Study:
         manifest = request.read_for_training()
 
         # torch takes seconds to import, which a mistake in the input should not have to wait for.
-        from skinfold.study.crossvalidation import cross_validate
+        from skinfold.study.crossvalidation import cross_validate, on_holdout
         from skinfold.study.members import find_members
+        from skinfold.study.saved import SavedModels
+        from skinfold.study.study_tables import study_tables
 
         store = ImageStore(Cache())
         members = find_members(recipe, keywords.get("device", "auto"))
@@ -45,8 +42,14 @@ def run(data: Data, out: str | Path, **keywords: Unpack[RunKeywords]) -> Study:
         folder.mark(request.out, "run", request.settings, cohort.fingerprint)
 
         fitted = cross_validate(cohort, recipe, members, store, request.out, progress)
+        if keys := cohort.holdout["key"].tolist():
+            with progress.timed("holdout"):
+                models = SavedModels(request.out, recipe, len(cohort.classes), members, store, keys, progress)
+                fitted.holdout = on_holdout(fitted, cohort, models)
         with progress.timed("metrics"):
-            tables = _study_tables(request, cohort, fitted)
+            tables = study_tables(cohort, fitted, recipe)
+        with progress.timed("fingerprints"):
+            keep_fingerprints(request.out, cohort.images, store, recipe.audit.content)
 
         study = Study(**audit_tables(request, cohort, store), **tables)
         study.provenance["hardware"] |= {"device": members.device.hardware, "precision": members.device.precision}
@@ -59,26 +62,3 @@ def run(data: Data, out: str | Path, **keywords: Unpack[RunKeywords]) -> Study:
         publish(study, request, cohort, store)
     progress.say("\n".join(["", *summary(study), "", *where(study)]))
     return study
-
-
-def _study_tables(request: Request, cohort: Cohort, fitted: "Fitted") -> dict[str, Any]:
-    from skinfold.study import choices, comparing
-    from skinfold.study.fitting import out_of_fold
-
-    recipe, classes, labels = request.recipe, cohort.classes, cohort.class_numbers(cohort.originals)
-    models = [*recipe.backbones, ENSEMBLE]
-    predictions = prediction_table(cohort.originals, models, classes, *out_of_fold(fitted.by_fold))
-    metrics, class_metrics = metric_tables(predictions, classes, recipe.resamples, recipe.seed)
-    naive = [(metric, *values) for metric, values in fitted.naive.items()]
-    return {
-        "predictions": predictions,
-        "metrics": metrics,
-        "class_metrics": class_metrics,
-        "comparisons": comparing.comparison_table(fitted, labels, recipe),
-        "fold_metrics": comparing.fold_table(fitted, labels, recipe),
-        "choices": choices.choice_table(fitted, recipe, classes),
-        "epochs": choices.epoch_table(fitted),
-        "trials": choices.trial_table(fitted, recipe),
-        "networks": choices.network_table(fitted, recipe, len(classes)),
-        "naive": pd.DataFrame(naive, columns=["metric", "honest", "naive", "gain_ci_low", "gain_ci_high"]),
-    }

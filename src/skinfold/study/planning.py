@@ -82,8 +82,8 @@ def plan(data: Data, out: str | Path | None = None, **keywords: Unpack[RunKeywor
     if members.frozen:
         fits = {s.side.rows[s.side.inner != k].tobytes() for s in splits for k in (-1, *np.unique(s.side.inner))}
         # The naive split needs as many fits again.
-        seconds["heads"] = _seconds_for_heads(recipe, len(originals), width, len(fits) * (1 if tuned else 2))
-    most, least = _seconds_for_tuning(tuned, recipe, request.progress) if tuned else ({}, {})
+        seconds["heads"] = _seconds_for_heads(recipe, len(cohort.folded), width, len(fits) * (1 if tuned else 2))
+    most, least = _seconds_for_tuning(tuned, recipe, len(cohort.holdout), request.progress) if tuned else ({}, {})
     seconds |= {f"{name}{to_download[name]}, {stage}": taken for (name, stage), taken in most.items()}
     seconds["metrics and report"] = _REPORT_SECONDS[0] + _REPORT_SECONDS[1] * len(originals)
 
@@ -138,7 +138,7 @@ def _seconds_for_heads(recipe: Recipe, images: int, width: int, fits: int) -> fl
     return one_fit * scale * fits * len(settings.dropout) / head_workers(recipe)
 
 
-def _seconds_for_tuning(tuned: TunedMembers, recipe: Recipe, progress: Progress) -> tuple[Stages, Stages]:
+def _seconds_for_tuning(tuned: TunedMembers, recipe: Recipe, holdout: int, progress: Progress) -> tuple[Stages, Stages]:
     """If no fit stops early, and if each stops as early as it can."""
     most: Stages = defaultdict(float)
     least: Stages = defaultdict(float)
@@ -151,7 +151,11 @@ def _seconds_for_tuning(tuned: TunedMembers, recipe: Recipe, progress: Progress)
     for fit in tuned.fits:
         jobs = {
             "search": (recipe.search.trials / tuned.lanes.count, recipe.search.for_trial(fit.tuning), 0),
-            "fine-tuning": (rounds / len(tuned.fits), fit.tuning, len(fit.side.validation.rows) + len(fit.test)),
+            "fine-tuning": (
+                rounds / len(tuned.fits),
+                fit.tuning,
+                len(fit.side.validation.rows) + len(fit.test) + holdout,
+            ),
         }
         for stage, (share, tuning, predicted) in jobs.items():
             fewest = min(tuning.epochs, tuning.patience + 1) if tuning.patience else tuning.epochs

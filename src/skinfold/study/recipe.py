@@ -5,7 +5,10 @@ from typing import Annotated, Any, Literal
 import tomli_w
 from pydantic import Field
 
+from skinfold.datasets.diagnoses import is_cancer
+from skinfold.datasets.labels import find_class
 from skinfold.decisions.decider import Policy
+from skinfold.decisions.ensemble import EnsembleSettings
 from skinfold.decisions.precision import Targets
 from skinfold.decisions.rule import Goal
 from skinfold.settings import Table
@@ -37,19 +40,21 @@ class AugmentedRecipe(Table):
     original_share: float = Field(gt=0, le=1)
 
 
-class EnsembleRecipe(Table):
-    method: Literal["log_loss", "random_search"]
-    trials: int = Field(ge=1, le=1_000_000)
+class ReferralRecipe(Table):
+    classes: list[str] | None = None
+    sensitivity: float = Field(gt=0, le=1)
 
 
 class Published(Table):
     """A study's own data and results, to show beside ours."""
 
     title: str
-    layouts: list[str]
+    data: str
+    layouts: list[str] = Field(default_factory=list)
     images: int
-    positives: int
-    groups: int
+    positives: int | None = None
+    groups: int | None = None
+    remark: str = ""
     phash_pairs: int | None = None
     models: dict[str, dict[str, float]]
 
@@ -62,14 +67,17 @@ class MemberRecipe(Tuning):
 
     learner: Learner
     tag: str | None = None
+    family: str | None = None
 
 
 class Recipe(Table):
     description: str
     seed: int = Field(ge=0, lt=2**32)
     folds: int = Field(ge=2, le=100)
+    holdout: float = Field(ge=0, le=0.5)
     validation: float = Field(ge=0.02, le=0.5)
     positive: str | None = None
+    classes: list[str]
     backbones: list[str] = Field(min_length=1)
     learner: Learner
     image_size: int = Field(ge=32, le=1024)
@@ -79,7 +87,8 @@ class Recipe(Table):
     decision: Goal | Literal["f1_at_precision"]
     resamples: int = Field(ge=100, le=100_000)
     targets: Targets
-    ensemble: EnsembleRecipe
+    ensemble: EnsembleSettings
+    referral: ReferralRecipe
     audit: AuditRecipe
     msld: MsldRecipe
     head: HeadRecipe
@@ -97,7 +106,7 @@ class Recipe(Table):
         return MemberRecipe.model_validate({"learner": self.learner} | self.finetune.model_dump() | own)
 
     def tuning_of(self, name: str) -> Tuning:
-        return Tuning(**self.member(name).model_dump(exclude={"learner", "tag"}))
+        return Tuning(**self.member(name).model_dump(include=set(Tuning.model_fields)))
 
     @property
     def fine_tuned(self) -> list[str]:
@@ -108,8 +117,16 @@ class Recipe(Table):
         return Policy(
             goal=self.targets if self.decision == "f1_at_precision" else self.decision,
             offsets=self.calibration == "temperature_and_offsets",
-            random_trials=self.ensemble.trials if self.ensemble.method == "random_search" else 0,
+            ensemble=self.ensemble,
         )
+
+    def malignant(self, classes: list[str]) -> list[int]:
+        """The positions of the classes to refer; none if there is no referral rule."""
+        if self.referral.classes is None:  # of two classes, the threshold is already such a rule
+            found = {name for name in classes if is_cancer(name) and len(classes) > 2}
+        else:
+            found = {find_class(name, classes, "referral.classes") for name in self.referral.classes}
+        return [number for number, name in enumerate(classes) if name in found and len(found) < len(classes)]
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.model_dump(exclude_none=True))

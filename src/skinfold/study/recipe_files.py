@@ -36,6 +36,11 @@ def load_recipe(recipe: str | Path, overrides: Mapping[str, Any]) -> Recipe:
         is_table = isinstance(value, dict) and isinstance(settings.get(key), dict)
         settings[key] = settings[key] | value if is_table else value
     _anchor_weights(settings, path.parent)
+    return overridden(settings, overrides)
+
+
+def overridden(settings: dict[str, Any], overrides: Mapping[str, Any]) -> Recipe:
+    """The recipe that `settings`, which has every key, becomes."""
     with _explained(""):
         listed = Recipe.model_validate(settings).backbones
     # A member's own settings go last, since a setting for all members removes theirs.
@@ -111,7 +116,7 @@ def _override(settings: dict[str, Any], key: str, value: Any) -> None:
         table, name = settings, key
         while "." in name and isinstance(table.get(name.partition(".")[0]), dict):
             table, name = table[name.partition(".")[0]], name.partition(".")[2]
-    is_list = isinstance(table.get(name), list)
+    is_list = isinstance(table.get(name), list) or key == "referral.classes"
     if isinstance(value, str) and first not in (*_NAMED_BY_USER, "positive") and not isinstance(table.get(name), str):
         try:
             value = tomllib.loads(f"value = {value}")["value"]

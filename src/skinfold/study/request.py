@@ -2,14 +2,17 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from skinfold.datasets.labels import Relabel, read_label_map, relabel
 from skinfold.datasets.manifest import Manifest, read_manifest
 from skinfold.datasets.source import ReadKeywords, ReadOptions
+from skinfold.errors import InputError
 from skinfold.files import write_csv
 from skinfold.leakage.review import COLUMNS, read_review
 from skinfold.progress import Progress
@@ -17,7 +20,7 @@ from skinfold.study.cohort import check_classes
 from skinfold.study.folder import REVIEW
 from skinfold.study.overview import describe_sources
 from skinfold.study.recipe import Recipe
-from skinfold.study.recipe_files import load_recipe
+from skinfold.study.recipe_files import load_recipe, overridden
 from skinfold.threads import keep_large_blocks
 
 Data = str | Path | Sequence[str | Path]
@@ -40,6 +43,12 @@ class RunKeywords(AuditKeywords, total=False):
     epochs: int | None
     trials: int | None
     device: str
+
+
+class ValidateKeywords(ReadKeywords, total=False):
+    settings: Mapping[str, Any] | None
+    device: str
+    quiet: bool
 
 
 _KEYWORDS = {  # by the recipe key that each sets
@@ -67,11 +76,18 @@ class Request:
         """What makes one study another."""
         return self.recipe.model_dump(exclude={"description", "workers", "published"})
 
-    def read(self, need_labels: bool) -> Manifest:
+    def label_map(self, classes: set[str], settings: Mapping[str, str]) -> dict[str, str]:
+        """The user's file, then their `labels.OLD=NEW` settings."""
+        file = self.options.label_map
+        return (read_label_map(Path(file).expanduser(), self.options.encoding, classes) if file else {}) | {**settings}
+
+    def read(self, need_labels: bool, how: Relabel | None = None) -> Manifest:
         recipe = self.recipe
-        manifest = read_manifest(
-            self.data, self.options, recipe.labels, recipe.positive, need_labels, recipe.msld.v2_test
-        )
+
+        def by_the_recipe(classes: set[str]) -> dict[str, str]:
+            return relabel(classes, self.label_map(classes, recipe.labels), recipe.classes, recipe.positive)
+
+        manifest = read_manifest(self.data, self.options, how or by_the_recipe, need_labels, recipe.msld.v2_test)
         self.progress.say("\n".join(describe_sources(manifest)))
         return manifest
 
@@ -95,14 +111,37 @@ class Request:
 
 
 def resolve(data: Data, out: str | Path | None, given: Mapping[str, Any], allowed: Any) -> Request:
-    for name in given.keys() - allowed.__annotations__.keys():
-        raise TypeError(f"unexpected keyword argument {name!r}")
     overrides = dict(given.get("settings") or {})
     overrides |= {key: given[name] for key, name in _KEYWORDS.items() if given.get(name) is not None}
+    return _request(data, out, given, allowed, load_recipe(given.get("recipe", "default"), overrides))
+
+
+def resolve_for_run(
+    saved: Mapping[str, Any], data: Data, out: str | Path, given: Mapping[str, Any]
+) -> tuple[Request, dict[str, str]]:
+    """A request with a finished run's recipe, and the label settings that were given for the new data."""
+    labels, overrides = {}, {}
+    for key, value in (given.get("settings") or {}).items():
+        table, _, name = key.partition(".")
+        if table == "labels" and name:
+            labels[name] = str(value)
+        elif table in ("weights", "workers", "precision", "resamples"):
+            overrides[key] = value
+        else:
+            raise InputError(
+                f"A finished run's {key} cannot change. Here --set takes labels.OLD=NEW, weights.NAME=FILE, workers, "
+                "precision and resamples."
+            )
+    return _request(data, out, given, ValidateKeywords, overridden(deepcopy(dict(saved)), overrides)), labels
+
+
+def _request(data: Data, out: str | Path | None, given: Mapping[str, Any], allowed: Any, recipe: Recipe) -> Request:
+    for name in given.keys() - allowed.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {name!r}")
     return Request(
         data=[data] if isinstance(data, str | Path) else list(data),
         out=None if out is None else Path(os.path.abspath(Path(out).expanduser())),
-        recipe=load_recipe(given.get("recipe", "default"), overrides),
+        recipe=recipe,
         options=ReadOptions(**{each.name: given[each.name] for each in fields(ReadOptions) if each.name in given}),
         review=Path(given["review"]).expanduser() if given.get("review") else None,
         progress=Progress(given.get("quiet", False)),

@@ -1,5 +1,6 @@
 """The jobs of the fine-tuned members: for each backbone and fold, a search and then the fit."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,12 +19,14 @@ from skinfold.training import finetune
 from skinfold.training.device import Device
 from skinfold.training.draws import TuningSide
 from skinfold.training.history import History
-from skinfold.training.lanes import Lanes, memory_needed
-from skinfold.training.network import Blueprint
+from skinfold.training.lanes import Lanes, OutOfMemory, memory_needed
+from skinfold.training.network import Blueprint, Classifier
 from skinfold.training.pace import Pace, measure_pace
 from skinfold.training.pixels import Pixels
 from skinfold.training.search import Search
 from skinfold.training.tuning import Tuning
+
+_TRAINING_SAMPLE = 1000
 
 
 @dataclass
@@ -149,6 +152,7 @@ class TunedMembers:
                             f"Training {fit.model} diverged in {fit.title}. "
                             "Use a smaller --set finetune.learning_rate=X, with another --out."
                         )
+                result |= _on_its_own_images(tuner, model, fit.side)
             self._progress.note(
                 f"{fit.model}, {fit.title}: {counted(len(history.rows), 'epoch')}; "
                 f"validation AUC {history.best_scores['auc']:.3f} at epoch {history.best + 1}."
@@ -178,9 +182,23 @@ class TunedMembers:
         if self._pixels.should_keep(rows):  # before the lanes share out the memory that is left
             self._pixels.keep(rows)
         said = self.notes
-        with self.lanes.open(), self._progress.bar(title, epochs) as self._advance:
-            results = batch.run(self.lanes.count)
+        try:
+            with self.lanes.open(), self._progress.bar(title, epochs) as self._advance:
+                results = batch.run(self.lanes.count)
+        except OutOfMemory:
+            if self.lanes.count == 1:
+                raise
+            self.lanes.count //= 2
+            self._progress.say(f"{self._device.hardware} ran out of memory. Going on, {self.lanes.count} at once.")
+            results = self._run(jobs, title)
         for note in self.notes:
             if note not in said:
                 self._progress.say(note)
         return results
+
+
+def _on_its_own_images(tuner: finetune.FineTuner, model: Classifier, side: TuningSide) -> Arrays:
+    """Accuracy on training images, and the time that one takes. Rows are in content order, so the first are fair."""
+    rows, start = side.originals.rows[:_TRAINING_SAMPLE], time.perf_counter()
+    is_right = tuner.logits(model, rows, 1)[0].argmax(axis=1) == side.originals.labels[:_TRAINING_SAMPLE]
+    return {"train_accuracy": is_right.mean(), "ms_a_view": np.array(1000 * (time.perf_counter() - start) / len(rows))}

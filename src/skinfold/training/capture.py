@@ -43,6 +43,8 @@ def captured(step: Step, capture: Callable[[Run], Run] = cuda_graph) -> Run:
         try:
             replay = capture(step)
             losses, changes = rehearse(replay)
+        except torch.OutOfMemoryError:
+            raise
         except RuntimeError as error:
             raise NotCaptured(" ".join(str(error).split())[:120]) from error
         is_close = [(a - b).norm() <= _CHANGE_TOLERANCE * b.norm() for a, b in zip(changes, eager_changes, strict=True)]
@@ -56,7 +58,7 @@ def captured(step: Step, capture: Callable[[Run], Run] = cuda_graph) -> Run:
 def _kinds_of_state(step: Step) -> list[Tensors]:
     """Compared apart, since their scales differ by orders of magnitude."""
     gradients = {name: tensor for name, tensor in step.moments.items() if name.startswith("exp_avg/")}
-    return [{name: parameter.detach() for name, parameter in step.model.named_parameters()}, gradients]
+    return [{name: parameter.detach() for name, parameter in step.trained.items()}, gradients]
 
 
 def _change(tensors: Tensors, start: Tensors) -> torch.Tensor:

@@ -73,6 +73,9 @@ class FineTuner:
     def start(self, side: TuningSide, tuning: Tuning) -> tuple[Step, Run]:
         """A new model's step, loaded with a sample batch, and the fastest way to run it."""
         model = self.blueprint.build(self._classes, self._device.torch)
+        model.freeze(self.blueprint.early(tuning.freeze))
+        if tuning.normalise == "imagenet":
+            model.use_imagenet_normalisation()
         step = Step(model, tuning, self.blueprint.image_size, self._device)
         rows, numbers = step.drawer.epoch(
             side.originals, tuning.but({"schedule": "none"}), 0, 1, np.random.default_rng(0)
@@ -109,6 +112,11 @@ class FineTuner:
 
 def arrays(tensors: Tensors, prefix: str) -> Arrays:
     return {prefix + name: tensor.cpu().numpy() for name, tensor in tensors.items()}
+
+
+def restore(model: Classifier, saved: Arrays, prefix: str) -> Classifier:
+    overwrite(model.state_dict(), _tensors(saved, prefix))
+    return model
 
 
 def _tensors(saved: Arrays, prefix: str) -> Tensors:

@@ -16,6 +16,10 @@ _MOST_STREAMS = 8
 _COPIES = 12  # of the weights: with gradients, moments, the best epoch's, and a checkpoint or capture's check
 
 
+class OutOfMemory(InputError):
+    pass
+
+
 def memory_needed(size: Size, batch_size: int) -> int:
     return 4 * _COPIES * size.parameters + 3 * batch_size * size.activation_bytes // 2
 
@@ -52,10 +56,8 @@ class Lanes:
                 torch.cuda.set_stream(stream)  # for this thread alone
             yield
         except torch.OutOfMemoryError as error:
-            remedy = f"Repeat the command with --set workers={self.count // 2}" if self.count > 1 else ""
-            raise InputError(
-                f"{self._device.hardware} ran out of memory. "
-                f"{remedy or 'Use a smaller --set finetune.batch_size=N, with another --out'}."
+            raise OutOfMemory(
+                f"{self._device.hardware} ran out of memory. Use a smaller --set finetune.batch_size=N."
             ) from error
         finally:
             self._streams.put(stream)

@@ -4,15 +4,17 @@ import copy
 import functools
 import threading
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import torch
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from timm.layers import DropPath
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from skinfold.errors import InputError
 from skinfold.training.backbones import Backbone
+from skinfold.training.freezing import Early, early_part
 
 _REFERENCE_RATE = 0.5  # timm spreads this drop-path rate over the depth; each block's share of it is kept
 _building = threading.Lock()
@@ -41,7 +43,7 @@ class Classifier(torch.nn.Module):
 
     def __init__(self, network: Any, width: int, classes: int) -> None:
         super().__init__()
-        self.network = network
+        self.network, self._frozen_layers = network, frozenset[str]()
         self.head = torch.nn.utils.skip_init(torch.nn.Linear, width, classes)
         for parameter in self.head.parameters():
             torch.nn.init.zeros_(parameter)  # a random head's first gradients would spoil the pretrained features
@@ -52,6 +54,22 @@ class Classifier(torch.nn.Module):
     def drop_paths(self) -> list[GivenDropPath]:
         return [module for module in self.modules() if isinstance(module, GivenDropPath)]
 
+    def freeze(self, early: Early) -> None:
+        for name, parameter in self.network.named_parameters():
+            parameter.requires_grad_(name not in early.parameters)
+        self._frozen_layers = early.layers
+        self.train()
+
+    def use_imagenet_normalisation(self) -> None:
+        for buffer, values in [(self.mean, IMAGENET_DEFAULT_MEAN), (self.std, IMAGENET_DEFAULT_STD)]:
+            buffer.copy_(255 * torch.tensor(values).view(1, 3, 1, 1))
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for name, layer in self.network.named_modules():
+            layer.training = mode and name not in self._frozen_layers
+        return self
+
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         images = ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
         features = self.network(images)
@@ -61,12 +79,13 @@ class Classifier(torch.nn.Module):
 
 @dataclass(frozen=True)
 class Size:
-    """What a backbone costs. `macs` and `activation_bytes`, which training keeps, are for one image."""
+    """What a backbone costs. `macs` and the activations, all of which training keeps, are for one image."""
 
     parameters: int
     width: int
     macs: int
     activation_bytes: int
+    largest_activation_bytes: int
     has_drop_path: bool
 
 
@@ -81,6 +100,11 @@ class Blueprint:
             network, width = _pristine(self)
         model = Classifier(copy.deepcopy(network), width, classes).requires_grad_().train()
         return model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def early(self, share: float) -> Early:
+        """What to freeze, for this share of the stages."""
+        with _building:
+            return _early(self, share) if share else Early()
 
     @functools.cached_property
     def size(self) -> Size:
@@ -100,10 +124,17 @@ class Blueprint:
             FlopCounterMode(display=False) as counter,
         ):
             model(torch.zeros(2, 3, self.image_size, self.image_size))
-        activations = sum(size for address, size in kept.items() if address not in weights)
+        activations = [size // 2 for address, size in kept.items() if address not in weights]
         parameters = sum(parameter.numel() for parameter in model.network.parameters())
         macs = counter.get_total_flops() // 2 // 2
-        return Size(parameters, model.head.in_features, macs, activations // 2, bool(model.drop_paths))
+        return Size(
+            parameters, model.head.in_features, macs, sum(activations), max(activations), bool(model.drop_paths)
+        )
+
+
+@functools.lru_cache(maxsize=64)
+def _early(blueprint: Blueprint, share: float) -> Early:
+    return early_part(copy.deepcopy(_pristine(blueprint)[0]), blueprint.backbone.name, share, blueprint.image_size)
 
 
 @functools.lru_cache(maxsize=8)

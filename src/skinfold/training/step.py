@@ -45,9 +45,10 @@ class Step:
             capturable=device.is_cuda,
         )
         self._optimiser._warned_capturable_if_run_uncaptured = True
+        self.trained = {name: each for name, each in model.named_parameters() if each.requires_grad}
         self.weights: Tensors = model.state_dict()
         self.moments: Tensors = {}
-        for name, parameter in model.named_parameters():  # made now, where torch would wait for the first step
+        for name, parameter in self.trained.items():  # made now, where torch would wait for the first step
             state = {"step": torch.zeros((), device=where)}
             state |= {moment: torch.zeros_like(parameter) for moment in ("exp_avg", "exp_avg_sq")}
             self._optimiser.state[parameter] = state

@@ -12,6 +12,8 @@ from skinfold.settings import Table
 class Tuning(Table):
     epochs: int = Field(ge=1, le=10_000)
     batch_size: int = Field(ge=2, le=1024)
+    freeze: float = Field(ge=0, le=1)
+    normalise: Literal["own", "imagenet"]
     sampler: Literal["balanced", "shuffle"]
     augment: bool
     optimiser: Literal["adam", "adamw"]

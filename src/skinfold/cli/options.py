@@ -1,0 +1,29 @@
+"""The options that commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+
+def option(metavar: str, description: str, *names: str) -> Any:
+    return Option(*names, metavar=metavar, help=description, show_default=False)
+
+
+Data = Annotated[list[Path], Argument(metavar="DATA...", help="Folders or tables. Several are pooled.")]
+Recipe = Annotated[str, option("NAME|FILE", "A built-in recipe or a TOML file.")]
+Positive = Annotated[str | None, option("CLASS", "This class against the rest.")]
+Folds = Annotated[int | None, option("N", "Cross-validation folds (5).")]
+Seed = Annotated[int | None, option("N", "Fixes the folds and the training.")]
+Settings = Annotated[list[str] | None, option("KEY=VALUE", "Any other recipe key. Repeatable.", "--set")]
+Review = Annotated[Path | None, option("FILE", "Decisions on links, saved from review.html.")]
+Images = Annotated[Path | None, option("DIR", "Where a table's images are, if not under its folder.")]
+Sheet = Annotated[str | None, option("NAME", "The sheet of a workbook that has several.")]
+Encoding = Annotated[str, option("NAME", "A text table's encoding, if not UTF-8.")]
+ImageColumn = Annotated[str | None, option("NAME", "The column that names the images.")]
+LabelColumn = Annotated[str | None, option("NAME", "The column of labels.")]
+GroupColumn = Annotated[str | None, option("NAME|none", "The column of patient ids; none ignores all ids.")]
+LabelMap = Annotated[Path | None, option("FILE", "A table of two columns: a label, and its class.")]
+Device = Annotated[str, option("NAME", "auto, cpu, cuda, cuda:N or mps.")]
+Ids = Annotated[str | None, option("shared|separate", "Whether an id means the same in every source.")]
+Quiet = Annotated[bool, Option("--quiet", help="Print only errors.")]

@@ -1,0 +1,34 @@
+"""The usual names of common diagnoses, from diagnoses.toml."""
+
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+
+from skinfold.datasets.spelling import spelling_key
+
+_TABLE = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+_USUAL = {spelling_key(each): name for name, others in _TABLE["names"].items() for each in (name, *others)}
+_USUAL |= dict.fromkeys(map(spelling_key, _TABLE["unknown"]), "")
+
+SEVEN: list[str] = _TABLE["seven"]
+OTHER_CANCER = "other cancer"
+
+
+def usual_name(label: str) -> str:
+    """`MEL` for `Melanoma`; "" for `unknown`; the label itself if it is not listed."""
+    return _USUAL.get(spelling_key(label), label)
+
+
+def is_listed(label: str) -> bool:
+    return bool(_USUAL.get(spelling_key(label)))
+
+
+def is_cancer(label: str) -> bool:
+    return usual_name(label) in _TABLE["cancers"]
+
+
+def same_class(label: str, classes: Iterable[str]) -> str | None:
+    """The class that is spelt like `label` or, failing that, the only one that is another name for it."""
+    spelt = [name for name in classes if spelling_key(name) == spelling_key(label)]
+    alike = spelt or [name for name in classes if is_listed(name) and usual_name(name) == usual_name(label)]
+    return alike[0] if len(alike) == 1 else None

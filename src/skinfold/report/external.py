@@ -1,0 +1,54 @@
+"""The report of an external validation, and its sentences."""
+
+from skinfold.errors import counted, quoted
+from skinfold.files import write_atomic
+from skinfold.report import sentences
+from skinfold.report.pages import scored_context, templates
+from skinfold.report.results import CV, HOLDOUT, Validation
+
+
+def write_validation_report(result: Validation) -> None:
+    page = templates.get_template("validation.html").render(
+        scored_context(result),
+        result=result,
+        recipe=result.provenance["recipe"],
+        cautions=_cautions(result),
+        answer=_answer(result),
+        contrast=result.contrast.set_index(["on", "metric"]).to_dict("index"),
+        rejections=sentences.rejection_counts(result.rejected),
+    )
+    write_atomic(result.report, page)
+
+
+def validation_summary(result: Validation) -> list[str]:
+    """The terminal's account of a finished validation."""
+    aside = [f"Set aside {count:,}: {reason}." for reason, count in sentences.rejection_counts(result.rejected)]
+    return [*aside, *sentences.metric_lines(result), "", *_cautions(result), *_answer(result)]
+
+
+def _cautions(result: Validation) -> list[str]:
+    found = sentences.cautions(result)
+    if absent := result.classes["class"][result.classes["in_run"].eq(1) & result.classes["images"].eq(0)].tolist():
+        found.append(f"No image of {quoted(absent)} is left to test, so these data say nothing of finding it.")
+    return found
+
+
+def _answer(result: Validation) -> list[str]:
+    found = sentences.answer_sentences(result, "On external photographs")
+    contrast = result.contrast.set_index(["on", "metric"])
+    for split in {CV, HOLDOUT} & set(result.contrast["on"]):
+        own, external = contrast.loc[split, "balanced_accuracy"], contrast.loc["external", "balanced_accuracy"]
+        found.append(
+            f"On the classes present, balanced accuracy went from {own['value']:.1%} in the run's own test to "
+            f"{external['value']:.1%} here: a change of {-100 * own['gap']:+.1f} points "
+            f"({-100 * own['gap_ci_high']:+.1f} to {-100 * own['gap_ci_low']:+.1f})."
+        )
+    if not (overlap := result.classes["overlap"].sum()):
+        return [*found, "No image was found to overlap with the run's own data."]
+    accuracy = contrast["value"][:, "accuracy"]
+    return [
+        *found,
+        f"{counted(overlap, 'original overlaps', 'originals overlap')} with the run's own data, and "
+        f"{'was' if overlap == 1 else 'were'} set aside. With the overlap left in, accuracy would have been "
+        f"{accuracy['with_overlap']:.1%} in place of {accuracy['external']:.1%}.",
+    ]

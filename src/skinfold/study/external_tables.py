@@ -1,0 +1,99 @@
+"""The tables of an external validation."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from skinfold.leakage.groups import CONFLICT, OVERLAP
+from skinfold.report.results import CV, ENSEMBLE, HOLDOUT, Study
+from skinfold.stats.intervals import estimate
+from skinfold.study import findings
+from skinfold.study.cohort import Cohort
+from skinfold.study.fingerprints import Fingerprints
+from skinfold.study.recipe import Recipe
+from skinfold.study.scoring import as_arrays, referral_table
+
+if TYPE_CHECKING:
+    from skinfold.study.unseen import Unseen
+
+OUTSIDE_REASON = "not one of the run's classes"
+
+
+def describe_labels(images: pd.DataFrame, classes: list[str]) -> list[str]:
+    counts = images[~images["augmented"] & images["label"].ne("")].value_counts(["given_label", "label"])
+    width = max(len(given) for given, _ in counts.index) if len(counts) else 0
+    return [
+        f"  {given:<{width}} {count:>8,}   {f'as {label}' if label in classes else OUTSIDE_REASON}"
+        for (given, label), count in counts.items()
+    ]
+
+
+def data_tables(cohort: Cohort, classes: list[str], ties: pd.DataFrame, seen: Fingerprints) -> dict[str, pd.DataFrame]:
+    images = cohort.images
+    is_outside = ~images["label"].isin(classes) & ~images["role"].isin([OVERLAP, CONFLICT])
+    outside = [
+        (row.path, f"{OUTSIDE_REASON}: {row.label}" if row.label else "no label")
+        for row in images[is_outside].itertuples()
+    ]
+    accepted, rejected = findings.image_table(cohort), findings.rejected_table(cohort)
+    rejected = pd.concat([rejected, pd.DataFrame(outside, columns=rejected.columns, dtype=str)])
+
+    originals = images[images["is_original"]]
+    clean, names = originals[originals["role"].ne(OVERLAP)], [*classes, *sorted(set(originals["label"]) - set(classes))]
+    counts = {
+        "images": clean["label"].value_counts(),
+        "groups": clean.groupby("label")["group"].nunique(),
+        "overlap": originals["label"][originals["role"].eq(OVERLAP)].value_counts(),
+    }
+    by_class = pd.DataFrame({name: each.reindex(names, fill_value=0) for name, each in counts.items()})
+    ties = ties.assign(
+        path=images["path"].to_numpy()[ties["row"]],
+        run_path=np.array(seen.paths)[ties["run_row"].to_numpy(int)],
+        score=ties["score"].astype(float).round(4),
+    )
+    return {
+        "images": accepted[~accepted["path"].isin(images["path"][is_outside])].reset_index(drop=True),
+        "rejected": rejected.sort_values("path", ignore_index=True),
+        "pairs": findings.pair_table(cohort),
+        "overlap": ties[["path", "run_path", "kind", "score"]].sort_values(["path", "run_path"], ignore_index=True),
+        "classes": by_class.assign(in_run=by_class.index.isin(classes).astype(int)).rename_axis("class").reset_index(),
+    }
+
+
+def score_tables(everything: "Unseen", study: Study, recipe: Recipe) -> dict[str, pd.DataFrame]:
+    clean = everything.only(everything.images["role"].ne(OVERLAP).to_numpy())
+    predictions, referrals = clean.scored.predictions(), clean.referrals()
+    metrics, class_metrics = clean.scored.metrics(recipe.resamples, recipe.seed)
+
+    def estimated(rows: pd.DataFrame) -> pd.DataFrame:
+        rows = rows[rows["model"].eq(ENSEMBLE)]
+        found = estimate(as_arrays(rows, clean.classes), np.zeros(len(rows)), recipe.resamples, recipe.seed)
+        overall = [(name, len(rows), e.value, e.ci_low, e.ci_high) for (name, of), e in found.items() if of is None]
+        return pd.DataFrame(overall, columns=["metric", "images", "value", "ci_low", "ci_high"])
+
+    # The holdout, where there is one, tested this very model.
+    split = HOLDOUT if study.predictions["split"].eq(HOLDOUT).any() else CV
+    internal = study.predictions[study.predictions["split"].eq(split)]
+    compared = {"external": predictions, "with_overlap": everything.scored.predictions()}
+    if len(internal := internal[internal["label"].isin(predictions["label"])]):
+        compared[split] = internal
+    contrast = pd.concat([estimated(rows).assign(on=name) for name, rows in compared.items()], ignore_index=True)
+    return {
+        "predictions": predictions,
+        "metrics": metrics,
+        "class_metrics": class_metrics,
+        "contrast": _with_gaps(contrast[["on", *contrast.columns[:-1]]]),
+        "referrals": referrals,
+        "referral_metrics": referral_table(referrals, recipe.resamples, recipe.seed),
+    }
+
+
+def _with_gaps(contrast: pd.DataFrame) -> pd.DataFrame:
+    """Each value minus the external one. Between independent samples, the interval is by Zou and Donner (2008)."""
+    external = contrast[contrast["on"].eq("external")].set_index("metric").loc[contrast["metric"]]
+    value, low, high = (external[name].to_numpy() for name in ("value", "ci_low", "ci_high"))
+    gap, is_internal = contrast["value"] - value, contrast["on"].isin([CV, HOLDOUT])
+    below = np.hypot(contrast["value"] - contrast["ci_low"], high - value).where(is_internal)
+    above = np.hypot(contrast["ci_high"] - contrast["value"], value - low).where(is_internal)
+    return contrast.assign(gap=gap, gap_ci_low=gap - below, gap_ci_high=gap + above)
