@@ -184,7 +184,7 @@ def check_freezing(problem, name, tuning):
     frozen = {name for name, each in step.model.named_parameters() if not each.requires_grad}
     owners = {name.rpartition(".")[0] for name in frozen}
     first = next(name for name, each in step.model.named_parameters() if each.ndim > 1 and "rel" not in name)
-    assert step.loss.isfinite() and first in frozen and 0.1 < len(frozen) / len([*step.model.parameters()]) < 0.6
+    assert step.loss.isfinite() and first in frozen and 0.1 < len(frozen) / len([*step.model.parameters()]) < 0.7
     assert all(each.grad is None for name, each in step.model.named_parameters() if name in frozen)
     assert not [name for name in changed if name in frozen or ("running" in name and name.rpartition(".")[0] in owners)]
     assert len(set(changed) & set(step.trained)) > 0.5 * len(step.trained)

@@ -193,4 +193,4 @@ def test_a_two_class_run_takes_any_other_label_as_the_rest_and_one_class_will_do
 def test_a_model_of_msid_sets_aside_msld_v1s_copies(shared, tmp_path):
     run = skinfold.run(shared / "msid", tmp_path / "run", **TINY | {"folds": 2})
     result = skinfold.validate(run.folder, shared / "msld_v1/Original Images", tmp_path / "out", quiet=True)
-    assert result.overlap["path"].nunique() >= 95 and not set(result.predictions["path"]) & set(result.overlap["path"])
+    assert result.classes["overlap"].sum() >= 95 and not set(result.predictions["path"]) & set(result.overlap["path"])
