@@ -8,7 +8,7 @@ from making import by_name, scatter
 
 import skinfold
 from skinfold import InputError
-from skinfold.datasets.diagnoses import SEVEN
+from skinfold.datasets.diagnoses import SEVEN, class_for, same_class
 from skinfold.datasets.isic import read_isic
 from skinfold.datasets.table import read_table
 from skinfold.study.request import RunKeywords, resolve
@@ -151,3 +151,9 @@ def test_the_mpox_merge_counts_a_file_once_and_keeps_its_patients_together(tmp_p
     ids = by_name(images, "ids")
     assert set(ids["M01_01.jpg"]) & set(ids["MKP_07_02.jpg"]) and not set(ids["M01_01.jpg"]) & set(ids["NM01_01.jpg"])
     assert images["augmented"].sum() == 1 and set(images["label"]) == {"Monkeypox", "other"}
+
+
+def test_a_kind_belongs_to_its_class_but_stands_neither_for_it_nor_for_another_kind():
+    assert class_for("Solar lentigo", ["bkl", "melanoma"]) == "bkl" and same_class("MEL", ["Melanoma"]) == "Melanoma"
+    assert class_for("solar lentigo", ["seborrheic keratosis"]) is class_for("BKL", ["solar lentigo"]) is None
+    assert same_class("solar lentigo", ["BKL"]) is None

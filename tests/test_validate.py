@@ -183,7 +183,8 @@ def test_what_cannot_be_validated_is_refused(ham, clinic, external, tmp_path):
 
 
 def test_a_two_class_run_takes_any_other_label_as_the_rest_and_one_class_will_do(dataset, tmp_path):
-    run = skinfold.run(dataset, tmp_path / "run", **tiny(IDS_ONLY, positive="ragged spot", folds=2))
+    run = skinfold.run(dataset, tmp_path / "run", **tiny(IDS_ONLY | {"holdout": 0.2}, positive="ragged spot", folds=2))
+    assert run.provenance["final_model"] == "final" and len(ensemble_of(run, "holdout")) > 5
     data = scatter(tmp_path / "data", "eczema/1.png", "eczema/2.png", "wart/3.png")
     result = skinfold.validate(run.folder, data, tmp_path / "out", quiet=True)
     assert set(result.predictions["label"]) == {"other"} and np.isnan(result.metric("auc")["value"])

@@ -1,4 +1,4 @@
-"""Running per-image work on every core."""
+"""Running work on every core, within the machine's memory."""
 
 import ctypes
 import functools
@@ -8,7 +8,10 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import TypeVar
+
+import psutil
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -20,6 +23,16 @@ _worker = threading.local()
 def cores() -> int:
     """The cores that this process may use, which on a cluster is fewer than the machine has."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def memory() -> int:
+    """The bytes that this process may use, which in a container or a cluster's job are fewer than the machine has."""
+    limits, own = [psutil.virtual_memory().total], Path("/proc/self/cgroup")
+    if own.exists():
+        group = Path("/sys/fs/cgroup", own.read_text().strip().rpartition(":/")[2])
+        files = [folder / "memory.max" for folder in (group, *group.parents)]
+        limits += [int(text) for file in files if file.exists() and (text := file.read_text().strip()).isdigit()]
+    return min(limits)
 
 
 def in_threads(

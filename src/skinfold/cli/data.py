@@ -3,17 +3,23 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Context, Option, Typer
 
 import skinfold
 from skinfold.cli.options import Quiet, option
 
-app = Typer(help="List, download and merge public datasets.", no_args_is_help=True, rich_markup_mode=None)
+app = Typer(help="List, download and merge public datasets.", rich_markup_mode=None)
 build = Typer(help="Merge downloads into a table that `run` reads.", no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(build, name="build")
 
 Folders = Annotated[list[Path], Argument(metavar="DATA...", help="The downloads' folders, or one that holds them.")]
 Table = Annotated[Path, option("FILE.csv", "The table to write. Its ledger goes beside it.")]
+
+
+@app.callback(invoke_without_command=True)
+def _alone(context: Context) -> None:
+    if not context.invoked_subcommand:
+        list_()
 
 
 @app.command("list")

@@ -1,13 +1,14 @@
 """The usual names of common diagnoses, from diagnoses.toml."""
 
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
 
 from skinfold.datasets.spelling import spelling_key
 
 _TABLE = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
-_USUAL = {spelling_key(each): name for name, others in _TABLE["names"].items() for each in (name, *others)}
+_NAMES = {spelling_key(each): name for name, others in _TABLE["names"].items() for each in (name, *others)}
+_USUAL = _NAMES | {spelling_key(each): name for name, kinds in _TABLE["kinds"].items() for each in kinds}
 _USUAL |= dict.fromkeys(map(spelling_key, _TABLE["unknown"]), "")
 
 SEVEN: list[str] = _TABLE["seven"]
@@ -15,7 +16,7 @@ OTHER_CANCER = "other cancer"
 
 
 def usual_name(label: str) -> str:
-    """`MEL` for `Melanoma`; "" for `unknown`; the label itself if it is not listed."""
+    """`MEL` for `Melanoma` or a kind of it; "" for `unknown`; the label itself if it is not listed."""
     return _USUAL.get(spelling_key(label), label)
 
 
@@ -27,8 +28,14 @@ def is_cancer(label: str) -> bool:
     return usual_name(label) in _TABLE["cancers"]
 
 
-def same_class(label: str, classes: Iterable[str]) -> str | None:
+def same_class(label: str, classes: Collection[str]) -> str | None:
     """The class that is spelt like `label` or, failing that, the only one that is another name for it."""
-    spelt = [name for name in classes if spelling_key(name) == spelling_key(label)]
-    alike = spelt or [name for name in classes if is_listed(name) and usual_name(name) == usual_name(label)]
+    key = spelling_key(label)
+    spelt = [name for name in classes if spelling_key(name) == key]
+    alike = spelt or [name for name in classes if key in _NAMES and _NAMES.get(spelling_key(name)) == _NAMES[key]]
     return alike[0] if len(alike) == 1 else None
+
+
+def class_for(label: str, classes: Collection[str]) -> str | None:
+    """The same class, or else the one that `label` is a kind of."""
+    return same_class(label, classes) or same_class(usual_name(label), classes)

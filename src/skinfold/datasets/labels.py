@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from skinfold.datasets.diagnoses import same_class
+from skinfold.datasets.diagnoses import class_for, same_class
 from skinfold.datasets.spelling import spelling_key
 from skinfold.datasets.table import read_table
 from skinfold.errors import InputError, nearest, quoted
@@ -22,12 +22,15 @@ def read_label_map(path: Path, encoding: str, classes: Iterable[str]) -> dict[st
     if table.shape[1] < 2:
         raise InputError(f"{path.name} needs two columns: a label in the data, and its class.")
     # The first row may be headings, which name no label, or a label with a blank class, which the reader has named.
-    first = table.columns[0], table.columns[1].removeprefix("column 2")
+    first = table.columns[0], re.sub(r"^column \d+$", "", table.columns[1])
     listed: dict[str, str] = {}
     for old, new in [first, *table.iloc[:, :2].itertuples(index=False)]:
-        if spelling_key(listed.setdefault(spelling_key(old), new)) != spelling_key(new):
-            raise InputError(f'{path.name} gives "{old}" two classes: {quoted([listed[spelling_key(old)], new])}.')
-    found = {name: listed[spelling_key(name)] for name in classes if spelling_key(name) in listed}
+        if old and spelling_key(listed.setdefault(spelling_key(old), new)) != spelling_key(new):
+            raise InputError(
+                f'{path.name} gives "{old}" two classes: {quoted([listed[spelling_key(old)], new])}. '
+                "Put each of the data's labels in the first column, once, and its class in the second."
+            )
+    found = {name: listed[key] for name in classes if (key := same_class(name, listed))}
     if not found:
         raise InputError(
             f"The first column of {path.name} has none of the data's labels ({quoted(sorted(classes))}). "
@@ -51,7 +54,7 @@ def relabel(
     """Each class's name in a study: after the label map, among `kept` if any are given, and against `positive`."""
     names = renamed(classes, label_map)
     if kept:
-        given, names = names, {name: new and (same_class(new, kept) or "") for name, new in names.items()}
+        given, names = names, {name: new and (class_for(new, kept) or "") for name, new in names.items()}
         if given and len(set(names.values()) - {""}) < 2:
             raise InputError(
                 f"This recipe's classes are {quoted(kept)}, and the data has {quoted(sorted(set(given.values())))}. "

@@ -63,12 +63,14 @@ def study_sentences(study: Study) -> list[str]:
 
 def _referral_sentences(result: Scored) -> list[str]:
     rows = result.of_split(result.referral_metrics)
+    cancers = ", ".join(filter(None, rows["class"].unique()))
     rows = rows[rows["class"].eq("")].dropna(subset="value").set_index(["rule", "metric"])
     if ("referral", "recall") not in rows.index:
         return []
     benign = ("referral", "specificity") in rows.index
     return [
         f"Referring by its risk of malignancy caught {percent(rows.loc['referral', 'recall'])} of the cancers"
+        f" ({cancers})"
         + (f" and spared {percent(rows.loc['referral', 'specificity'])} of the other lesions" if benign else "")
         + f". Going by the predicted class caught {rows['value']['predicted_class', 'recall']:.1%}."
     ]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from skinfold.cache import Cache
-from skinfold.datasets.diagnoses import is_cancer, same_class, usual_name
+from skinfold.datasets.diagnoses import class_for, is_cancer, same_class, usual_name
 from skinfold.datasets.labels import OTHER, renamed
 from skinfold.datasets.manifest import Manifest
 from skinfold.datasets.scan import scan_manifest
@@ -96,9 +96,9 @@ def _in_the_run(labels: set[str], label_map: Mapping[str, str], study: Study, re
         if (own := same_class(label, recipe.labels)) and not recipe.labels[own]:
             return ""
         name = recipe.labels[own] if own else label
-        if found := same_class(name, classes):
+        if found := class_for(name, classes):
             return found
-        is_kept = not recipe.classes or same_class(name, recipe.classes)
+        is_kept = not recipe.classes or class_for(name, recipe.classes)
         return rest if rest and is_kept and usual_name(name) else usual_name(name)
 
     # An image that is left out is still read, since it may be what ties its group to the run.

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-import psutil
 import torch
 
 from skinfold.errors import InputError
+from skinfold.threads import memory
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,8 @@ class Device:
 
     @property
     def memory(self) -> int:
-        """Bytes: what a GPU has free, or all of the machine's."""
-        return torch.cuda.mem_get_info(self.torch)[0] if self.is_cuda else psutil.virtual_memory().total
+        """Bytes: what a GPU has free, or all that this process may use."""
+        return torch.cuda.mem_get_info(self.torch)[0] if self.is_cuda else memory()
 
     @property
     def precision(self) -> str:
