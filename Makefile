@@ -19,7 +19,7 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # The tests and the benchmark that need a CUDA GPU.
 gpu: $(READY)

@@ -3,6 +3,7 @@
 from skinfold.errors import counted, quoted
 from skinfold.files import write_atomic
 from skinfold.report import sentences
+from skinfold.report.audit_sentences import rejection_counts
 from skinfold.report.pages import scored_context, templates
 from skinfold.report.results import CV, HOLDOUT, Validation
 
@@ -15,14 +16,14 @@ def write_validation_report(result: Validation) -> None:
         cautions=_cautions(result),
         answer=_answer(result),
         contrast=result.contrast.set_index(["on", "metric"]).to_dict("index"),
-        rejections=sentences.rejection_counts(result.rejected),
+        rejections=rejection_counts(result.rejected),
     )
     write_atomic(result.report, page)
 
 
 def validation_summary(result: Validation) -> list[str]:
     """The terminal's account of a finished validation."""
-    aside = [f"Set aside {count:,}: {reason}." for reason, count in sentences.rejection_counts(result.rejected)]
+    aside = [f"Set aside {count:,}: {reason}." for reason, count in rejection_counts(result.rejected)]
     return [*aside, *sentences.metric_lines(result), "", *_cautions(result), *_answer(result)]
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from skinfold.files import write_atomic
 from skinfold.report import sentences
+from skinfold.report.audit_sentences import audit_sentences, rejection_counts, source_names
 from skinfold.report.benchmark import family_context, fold_context, published_context
 from skinfold.report.results import ENSEMBLE, MAJORITY, TITLES, Audit, Scored, Study
 
@@ -28,10 +29,10 @@ def write_report(result: Audit) -> None:
         "result": result,
         "recipe": result.provenance["recipe"],
         "cautions": sentences.cautions(result),
-        "findings": sentences.audit_sentences(result, named=False),
-        "sources": sentences.source_names(result, named=False),
+        "findings": audit_sentences(result, named=False),
+        "sources": source_names(result, named=False),
         "group_sizes": result.originals["group"].value_counts(),
-        "rejections": sentences.rejection_counts(result.rejected),
+        "rejections": rejection_counts(result.rejected),
     }
     if isinstance(result, Study):
         page = templates.get_template("study.html").render(context | _study_context(result))

@@ -1,9 +1,10 @@
-"""The findings in plain sentences, for the report and the terminal."""
+"""The scores in plain sentences, for the report and the terminal."""
 
 import pandas as pd
 
 from skinfold.errors import counted
-from skinfold.report.results import ENSEMBLE, HOLDOUT, MAJORITY, SYNTHETIC, Audit, Results, Scored, Study
+from skinfold.report.audit_sentences import audit_sentences
+from skinfold.report.results import ENSEMBLE, HOLDOUT, MAJORITY, SYNTHETIC, Results, Scored, Study
 
 _FEW_GROUPS = 30
 
@@ -19,20 +20,20 @@ def answer_sentences(result: Scored, where: str) -> list[str]:
     )
     best, worst, lead = recall["value"].idxmax(), recall["value"].idxmin(), "95% interval "
     if len(recall) == 1:
-        found = f'recognised {percent(recall.loc[best], lead)} of the "{best}" images, the only class here'
+        found = f'recognised {_percent(recall.loc[best], lead)} of the "{best}" images, the only class here'
     elif len(classes) == 2:
         found = (
-            f'found {percent(result.metric("recall"), lead)} of the "{classes[1]}" images and correctly '
-            f"cleared {percent(result.metric('specificity'))} of the rest"
+            f'found {_percent(result.metric("recall"), lead)} of the "{classes[1]}" images and correctly '
+            f"cleared {_percent(result.metric('specificity'))} of the rest"
         )
     else:
         found = (
-            f'found {percent(recall.loc[best], lead)} of the "{best}" images, its best class, and '
-            f'{percent(recall.loc[worst])} of "{worst}", its worst. Its macro F1 was {_decimal(result.metric("f1"))}'
+            f'found {_percent(recall.loc[best], lead)} of the "{best}" images, its best class, and '
+            f'{_percent(recall.loc[worst])} of "{worst}", its worst. Its macro F1 was {_decimal(result.metric("f1"))}'
         )
     macro, commonest = "macro " * (len(classes) > 2), tested["label"].value_counts().idxmax()
     ranking = (
-        f"Its {macro}AUC was {_decimal(auc)}, where 0.5 is chance. It was right on {percent(accuracy)} of the "
+        f"Its {macro}AUC was {_decimal(auc)}, where 0.5 is chance. It was right on {_percent(accuracy)} of the "
         f'images; always answering "{commonest}" is right on {majority["value"]:.1%}.'
     )
     return [
@@ -56,7 +57,7 @@ def study_sentences(study: Study) -> list[str]:
         accuracy, f1 = (study.metric(name, split=HOLDOUT) for name in ("accuracy", "f1"))
         sentences.append(
             f"The final model, tested once on a holdout of {counted(held['path'].nunique(), 'other image')}, was right "
-            f"on {percent(accuracy)}, with {'macro ' * (len(study.class_names) > 2)}F1 {_decimal(f1)}."
+            f"on {_percent(accuracy)}, with {'macro ' * (len(study.class_names) > 2)}F1 {_decimal(f1)}."
         )
     return sentences + _naive_sentences(study)
 
@@ -69,9 +70,9 @@ def _referral_sentences(result: Scored) -> list[str]:
         return []
     benign = ("referral", "specificity") in rows.index
     return [
-        f"Referring by its risk of malignancy caught {percent(rows.loc['referral', 'recall'])} of the cancers"
+        f"Referring by its risk of malignancy caught {_percent(rows.loc['referral', 'recall'])} of the cancers"
         f" ({cancers})"
-        + (f" and spared {percent(rows.loc['referral', 'specificity'])} of the other lesions" if benign else "")
+        + (f" and spared {_percent(rows.loc['referral', 'specificity'])} of the other lesions" if benign else "")
         + f". Going by the predicted class caught {rows['value']['predicted_class', 'recall']:.1%}."
     ]
 
@@ -94,74 +95,6 @@ def cautions(result: Results) -> list[str]:
                 "and intervals on so few groups tend to be too narrow."
             )
     return sentences
-
-
-def audit_sentences(result: Audit, named: bool) -> list[str]:
-    """What the audit found. Unless `named`, sources go by numbers, since their names are the user's."""
-    names, sentences = source_names(result, named), _link_sentences(result)
-    for row in result.overlap[result.overlap["related"] > 0].sort_values("related")[-6:].itertuples():
-        ours, theirs = names[row.source], names[row.other_source]
-        sentences.append(f"{row.related:,} of the {row.images:,} images of {ours} have a relative in {theirs}.")
-    for row in result.own_splits.itertuples():
-        sentences.append(
-            f"In the data's own split, {row.related:,} of {row.images:,} {row.split} images have a relative in the "
-            "training set." + " That split leaks." * bool(row.related)
-        )
-    for _, links in result.chains.groupby("group"):
-        sentences.append(
-            f"One group holds {links['group_size'].iloc[0]:,} images, and a single link joins "
-            f"{links['joined'].max():,} of them to the rest. The review page shows such links first."
-        )
-    if without := [names[name] for name, source in result.provenance["sources"].items() if not source["grouping"]]:
-        sentences.append(
-            f"There are no patient or lesion ids for {' or '.join(without)}. Photographs of one person that share no "
-            "visible skin cannot be grouped there."
-        )
-    return sentences + _phash_sentences(result) + _shortcut_sentences(result)
-
-
-def _phash_sentences(result: Audit) -> list[str]:
-    recipe, pairs = result.provenance["recipe"], result.phash_pairs
-    if not recipe["audit"]["phash"]:
-        return []
-    files, (grouped, crossing) = result.provenance["distinct_files"], pairs[["same_group", "crosses_folds"]].sum()
-    sentence = (
-        f"Among {files:,} distinct files, pHash puts {counted(len(pairs), 'pair')} within Hamming distance 10: "
-        f"{grouped:,} in one group, and {crossing:,} across folds. A near hash alone makes no group, since unrelated "
-        "skin often has one."
-    )
-    if published := (recipe["published"] or {}).get("phash_pairs"):
-        sentence += f" The published study found {published:,} pairs in its data."
-    return [sentence]
-
-
-def _link_sentences(result: Audit) -> list[str]:
-    kinds, totals = result.pairs["kind"].value_counts(), result.classes[["copies", "conflicts"]].sum()
-    by_kind = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
-    sentences = [
-        f"The audit made {counted(kinds.sum(), 'link')} between images" + (f" ({by_kind})." if by_kind else ".")
-    ]
-    if totals["copies"]:
-        sentences[0] += f" {counted(totals['copies'], 'file is a copy', 'files are copies')}, and not counted again."
-    if conflicts := result.pairs["label_conflict"].sum():
-        sentences.append(
-            f"{counted(conflicts, 'link joins', 'links join')} images with conflicting labels"
-            + (f"; {totals['conflicts']:,} copies under two labels were left out." if totals["conflicts"] else ".")
-        )
-    return sentences
-
-
-def _shortcut_sentences(result: Audit) -> list[str]:
-    if result.shortcuts.empty:
-        return []
-    telling = result.shortcuts[(result.shortcuts["ci_low"] > 0.5) & (result.shortcuts["auc"] >= 0.6)]
-    if telling.empty:
-        return [
-            "There is no clear sign that source, image size, file type or border colour gives the label away "
-            f"(AUC at most {result.shortcuts['auc'].max():.2f})."
-        ]
-    cues = " and from ".join(f"{row.cue} alone (AUC {row.auc:.2f})" for row in telling.itertuples())
-    return [f"The label can be guessed, better than by chance, from {cues}. A model may lean on that, not the lesion."]
 
 
 def _naive_sentences(study: Study) -> list[str]:
@@ -202,16 +135,7 @@ def metric_lines(result: Scored) -> list[str]:
     return lines
 
 
-def source_names(result: Audit, named: bool) -> dict[str, str]:
-    return {name: name if named else f"source {n}" for n, name in enumerate(result.provenance["sources"], 1)}
-
-
-def rejection_counts(rejected: pd.DataFrame) -> list[tuple[str, int]]:
-    """Reasons, without any detail after a colon, and how often each applied."""
-    return list(rejected["reason"].map(lambda reason: reason.partition(":")[0]).value_counts().items())
-
-
-def percent(estimate: pd.Series, lead: str = "") -> str:
+def _percent(estimate: pd.Series, lead: str = "") -> str:
     return f"{estimate['value']:.1%} ({lead}{100 * estimate['ci_low']:.1f} to {100 * estimate['ci_high']:.1f})"
 
 

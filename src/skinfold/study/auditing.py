@@ -12,10 +12,10 @@ from skinfold.images.store import ImageStore, View
 from skinfold.leakage import groups
 from skinfold.leakage.features import FRAME, THUMBNAIL
 from skinfold.leakage.phash import PHASH
+from skinfold.report.audit_sentences import audit_sentences
 from skinfold.report.pages import write_report
 from skinfold.report.results import Audit
 from skinfold.report.review import write_review
-from skinfold.report.sentences import audit_sentences
 from skinfold.study import findings, folder
 from skinfold.study.cohort import Cohort, find_content_links, fingerprint, form_cohort
 from skinfold.study.overview import describe_cohort

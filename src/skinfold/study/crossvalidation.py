@@ -10,7 +10,6 @@ from skinfold.images.store import ImageStore
 from skinfold.leakage.groups import COPY
 from skinfold.leakage.splits import assign_folds
 from skinfold.progress import Progress
-from skinfold.report.results import HOLDOUT
 from skinfold.stats.intervals import difference
 from skinfold.stats.metrics import Predictions
 from skinfold.study.cohort import Cohort
@@ -18,7 +17,6 @@ from skinfold.study.fitting import Ensemble, Results, best_on_validation, fit_en
 from skinfold.study.frozen import FrozenMembers
 from skinfold.study.members import Members
 from skinfold.study.recipe import Recipe
-from skinfold.study.saved import SavedModels
 from skinfold.study.sides import Split, for_tuning, make_splits
 from skinfold.study.tuned import Fit, TunedMembers, plan_fits
 from skinfold.study.unseen import Unseen
@@ -75,14 +73,6 @@ def cross_validate(
     if not rows["group"].is_unique:
         fitted.naive = _against_naive(fitted, cohort, cohort.class_numbers(rows), frozen, folder / "naive")
     return fitted
-
-
-def on_holdout(fitted: Fitted, cohort: Cohort, models: SavedModels) -> Unseen:
-    """Only once the final model is chosen and saved is the holdout read."""
-    folds, final = [each.split.name for each in fitted.by_fold], fitted.final.split.name
-    applied = models.apply(list(dict.fromkeys([*folds, final])), models.run / "holdout")
-    by_fold = [applied[name] for name in folds]
-    return Unseen(HOLDOUT, cohort.holdout, by_fold, applied[final], models.recipe.backbones, cohort.classes)
 
 
 def _against_naive(

@@ -20,15 +20,6 @@ if TYPE_CHECKING:
 OUTSIDE_REASON = "not one of the run's classes"
 
 
-def describe_labels(images: pd.DataFrame, classes: list[str]) -> list[str]:
-    counts = images[~images["augmented"] & images["label"].ne("")].value_counts(["given_label", "label"])
-    width = max(len(given) for given, _ in counts.index) if len(counts) else 0
-    return [
-        f"  {given:<{width}} {count:>8,}   {f'as {label}' if label in classes else OUTSIDE_REASON}"
-        for (given, label), count in counts.items()
-    ]
-
-
 def data_tables(cohort: Cohort, classes: list[str], ties: pd.DataFrame, seen: Fingerprints) -> dict[str, pd.DataFrame]:
     images = cohort.images
     is_outside = ~images["label"].isin(classes) & ~images["role"].isin([OVERLAP, CONFLICT])

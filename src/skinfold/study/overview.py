@@ -4,7 +4,7 @@ from pathlib import Path
 
 from skinfold.datasets.manifest import Manifest
 from skinfold.errors import counted
-from skinfold.report.sentences import rejection_counts
+from skinfold.report.audit_sentences import rejection_counts
 from skinfold.study import findings
 from skinfold.study.cohort import Cohort
 

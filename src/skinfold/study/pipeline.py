@@ -5,7 +5,7 @@ from typing import Unpack
 
 from skinfold.cache import Cache
 from skinfold.images.store import ImageStore, square_view
-from skinfold.report.results import Study
+from skinfold.report.results import HOLDOUT, Study
 from skinfold.report.sentences import summary
 from skinfold.study import folder
 from skinfold.study.auditing import audit_tables, examine, publish, where
@@ -26,10 +26,11 @@ def run(data: Data, out: str | Path, **keywords: Unpack[RunKeywords]) -> Study:
         manifest = request.read_for_training()
 
         # torch takes seconds to import, which a mistake in the input should not have to wait for.
-        from skinfold.study.crossvalidation import cross_validate, on_holdout
+        from skinfold.study.crossvalidation import cross_validate
         from skinfold.study.members import find_members
         from skinfold.study.saved import SavedModels
         from skinfold.study.study_tables import study_tables
+        from skinfold.study.unseen import apply_models
 
         store = ImageStore(Cache())
         members = find_members(recipe, keywords.get("device", "auto"))
@@ -42,10 +43,10 @@ def run(data: Data, out: str | Path, **keywords: Unpack[RunKeywords]) -> Study:
         folder.mark(request.out, "run", request.settings, cohort.fingerprint)
 
         fitted = cross_validate(cohort, recipe, members, store, request.out, progress)
-        if keys := cohort.holdout["key"].tolist():
+        if len(cohort.holdout):  # only now that the final model is chosen and saved
             with progress.timed("holdout"):
-                models = SavedModels(request.out, recipe, len(cohort.classes), members, store, keys, progress)
-                fitted.holdout = on_holdout(fitted, cohort, models)
+                models, final = SavedModels(request.out, recipe, cohort.classes, members, store, progress), fitted.final
+                fitted.holdout = apply_models(models, final.split.name, cohort.holdout, HOLDOUT, request.out / HOLDOUT)
         with progress.timed("metrics"):
             tables = study_tables(cohort, fitted, recipe)
         with progress.timed("fingerprints"):

@@ -1,8 +1,6 @@
 """The dry run: what was found, what will run, and about how long it will take here."""
 
-import time
-from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
@@ -12,27 +10,16 @@ import pandas as pd
 from skinfold.cache import Cache
 from skinfold.datasets.scan import scan_manifest
 from skinfold.errors import counted
-from skinfold.images.decode import decode
-from skinfold.images.store import ImageStore, View, square_view
+from skinfold.images.store import ImageStore, square_view
 from skinfold.leakage.features import FRAME
-from skinfold.progress import Progress
-from skinfold.study import findings, folder
+from skinfold.study import estimates, findings, folder
 from skinfold.study.auditing import audit_views
 from skinfold.study.cohort import check_trainable, fingerprint, form_cohort
 from skinfold.study.crossvalidation import plan_training
-from skinfold.study.frozen import head_workers
 from skinfold.study.members import find_members
 from skinfold.study.overview import describe_cohort
-from skinfold.study.recipe import Recipe
 from skinfold.study.request import Data, RunKeywords, resolve
-from skinfold.study.tuned import TunedMembers
-from skinfold.threads import in_threads
-from skinfold.training.device import threads_each
-from skinfold.training.head import HeadSettings, train_heads
 
-Stages = dict[tuple[str, str], float]  # seconds by backbone and stage
-
-_SAMPLE = 24
 _AUDIT_PER_READING = 1.0  # searching and checking take about as long as finding the keypoints
 _REPORT_SECONDS = (8.0, 0.002)  # fixed, and for each image
 
@@ -69,10 +56,12 @@ def plan(data: Data, out: str | Path | None = None, **keywords: Unpack[RunKeywor
         return sum(not store.cache.has(kind, key) for key in originals["key"])
 
     views = [square_view(recipe.image_size), *audit_views(request)]
-    reading = _seconds_to_read(originals["path"], views)
+    reading = estimates.seconds_to_read(originals["path"], views)
     seconds = {"reading": reading * max(uncached(view.name) for view in views)}
     if recipe.audit.content:
-        seconds["content audit"] = _AUDIT_PER_READING * _seconds_for_frames(originals["path"]) * uncached(FRAME.name)
+        seconds["content audit"] = (
+            _AUDIT_PER_READING * estimates.seconds_for_frames(originals["path"]) * uncached(FRAME.name)
+        )
     splits, tuned = plan_training(cohort, recipe, members, store, request.progress)
     to_download = {each.name: " (to download)" * (not each.sha256) for each in members.backbones}
     width = sum(extractor.check() for extractor in members.frozen)
@@ -82,8 +71,12 @@ def plan(data: Data, out: str | Path | None = None, **keywords: Unpack[RunKeywor
     if members.frozen:
         fits = {s.side.rows[s.side.inner != k].tobytes() for s in splits for k in (-1, *np.unique(s.side.inner))}
         # The naive split needs as many fits again.
-        seconds["heads"] = _seconds_for_heads(recipe, len(cohort.folded), width, len(fits) * (1 if tuned else 2))
-    most, least = _seconds_for_tuning(tuned, recipe, len(cohort.holdout), request.progress) if tuned else ({}, {})
+        seconds["heads"] = estimates.seconds_for_heads(
+            recipe, len(cohort.folded), width, len(fits) * (1 if tuned else 2)
+        )
+    most, least = (
+        estimates.seconds_for_tuning(tuned, recipe, len(cohort.holdout), request.progress) if tuned else ({}, {})
+    )
     seconds |= {f"{name}{to_download[name]}, {stage}": taken for (name, stage), taken in most.items()}
     seconds["metrics and report"] = _REPORT_SECONDS[0] + _REPORT_SECONDS[1] * len(originals)
 
@@ -103,65 +96,6 @@ def plan(data: Data, out: str | Path | None = None, **keywords: Unpack[RunKeywor
     sooner = f" Early stopping can shorten that, to {_duration(total - saved)} at best." * bool(saved)
     say(f"About {_duration(total)} in all.{sooner}")
     return Plan(findings.image_table(cohort), findings.rejected_table(cohort), findings.class_table(cohort), seconds)
-
-
-def _seconds_to_read(paths: pd.Series, views: list[View]) -> float:
-    """An image's share of the time, from a sample. The rows are in content order, so the first are a fair one."""
-
-    def read(path: str) -> None:
-        picture = decode(Path(path).read_bytes())
-        for view in views:
-            view.make(picture)
-
-    start = time.perf_counter()
-    done = list(in_threads(read, paths[:_SAMPLE]))
-    return (time.perf_counter() - start) / len(done)
-
-
-def _seconds_for_frames(paths: pd.Series) -> float:
-    return max(0.0, _seconds_to_read(paths, [FRAME]) - _seconds_to_read(paths, []))
-
-
-def _seconds_for_heads(recipe: Recipe, images: int, width: int, fits: int) -> float:
-    """From one epoch over as many features as all the members have."""
-    settings = HeadSettings(**recipe.head.model_dump())
-    rows = min(images * (recipe.folds - 1) // recipe.folds, 2000)
-    features = np.random.default_rng(0).random((rows, width), np.float32)
-    taken = []
-    with threads_each(1):
-        for epochs in (1, 1, 3):  # the first warms up
-            start = time.perf_counter()
-            train_heads(features.copy(), np.arange(rows) % 2, 2, replace(settings, epochs=epochs), 0.5, 0)
-            taken.append(time.perf_counter() - start)
-    one_fit = taken[1] + max(0.0, taken[2] - taken[1]) / 2 * (settings.epochs - 1)
-    scale = max(1.0, 0.7 * images / rows)
-    return one_fit * scale * fits * len(settings.dropout) / head_workers(recipe)
-
-
-def _seconds_for_tuning(tuned: TunedMembers, recipe: Recipe, holdout: int, progress: Progress) -> tuple[Stages, Stages]:
-    """If no fit stops early, and if each stops as early as it can."""
-    most: Stages = defaultdict(float)
-    least: Stages = defaultdict(float)
-    first_fits, paces = {fit.model: fit for fit in reversed(tuned.fits)}, {}
-    with progress.bar("Timing a few steps", len(first_fits)) as advance:
-        for name, fit in first_fits.items():
-            paces[name] = tuned.pace(fit)
-            advance(1)
-    rounds = -(-len(tuned.fits) // tuned.lanes.count)  # the last round of fits may leave lanes idle
-    for fit in tuned.fits:
-        jobs = {
-            "search": (recipe.search.trials / tuned.lanes.count, recipe.search.for_trial(fit.tuning), 0),
-            "fine-tuning": (
-                rounds / len(tuned.fits),
-                fit.tuning,
-                len(fit.side.validation.rows) + len(fit.test) + holdout,
-            ),
-        }
-        for stage, (share, tuning, predicted) in jobs.items():
-            fewest = min(tuning.epochs, tuning.patience + 1) if tuning.patience else tuning.epochs
-            for seconds, epochs in [(most, tuning.epochs), (least, fewest)] if share else []:
-                seconds[fit.model, stage] += share * paces[fit.model].seconds(fit.side, tuning, epochs, predicted)
-    return most, least
 
 
 def _duration(seconds: float) -> str:

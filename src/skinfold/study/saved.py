@@ -33,32 +33,31 @@ class Applied:
 
 @dataclass
 class SavedModels:
-    """The models under `run`, for the images that `keys` names."""
+    """The models under `run`."""
 
     run: Path
     recipe: Recipe
-    classes: int
+    classes: list[str]
     members: Members
     store: ImageStore
-    keys: list[str]
     progress: Progress
 
-    def apply(self, fits: list[str], folder: Path) -> dict[str, Applied]:
+    def apply(self, fits: list[str], keys: list[str], folder: Path) -> dict[str, Applied]:
         """For each fit, such as `fold-1`. Logits are kept under `folder`, so that this can resume."""
         deciders = {fit: self._decider(fit) for fit in fits}
         logits: dict[tuple[str, str], np.ndarray] = {}
         for extractor in self.members.frozen:
-            name, features = extractor.backbone.name, extractor.features(self.store, self.keys, self.progress)
+            name, features = extractor.backbone.name, extractor.features(self.store, keys, self.progress)
             logits |= {(fit, name): Head(self._arrays(fit, name)).logits(features) for fit in fits}
         if wanted := [(fit, blueprint) for blueprint in self.members.tuned for fit in fits]:
 
             def job(fit: str, blueprint: Blueprint) -> Job:
                 def work() -> Arrays:
-                    result = {"logits": self._predict(fit, blueprint)}
+                    result = {"logits": self._predict(fit, blueprint, keys)}
                     advance(1)
                     return result
 
-                inputs = digest(self.keys, deciders[fit].to_json(), self.members.device.precision)
+                inputs = digest(keys, deciders[fit].to_json(), self.members.device.precision)
                 return Job(Record(folder / fit / f"{blueprint.backbone.name}.safetensors", inputs), work)
 
             batch = Batch([job(*each) for each in wanted])
@@ -67,12 +66,12 @@ class SavedModels:
             logits |= {(fit, of.backbone.name): one["logits"] for (fit, of), one in zip(wanted, results, strict=True)}
         return {fit: Applied(deciders[fit], np.stack([logits[fit, n] for n in self.recipe.backbones])) for fit in fits}
 
-    def _predict(self, fit: str, blueprint: Blueprint) -> np.ndarray:
+    def _predict(self, fit: str, blueprint: Blueprint, keys: list[str]) -> np.ndarray:
         name, device = blueprint.backbone.name, self.members.device
-        pixels = Pixels(self.store, self.keys, self.recipe.image_size, device)
+        pixels = Pixels(self.store, keys, self.recipe.image_size, device)
         with self._lanes.take():
-            model = restore(blueprint.build(self.classes, device.torch), self._arrays(fit, name), WEIGHTS)
-            return predict(model, pixels, np.arange(len(self.keys)), self.recipe.tuning_of(name).views, device)[0]
+            model = restore(blueprint.build(len(self.classes), device.torch), self._arrays(fit, name), WEIGHTS)
+            return predict(model, pixels, np.arange(len(keys)), self.recipe.tuning_of(name).views, device)[0]
 
     @cached_property
     def _lanes(self) -> Lanes:

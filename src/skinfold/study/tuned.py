@@ -26,7 +26,7 @@ from skinfold.training.pixels import Pixels
 from skinfold.training.search import Search
 from skinfold.training.tuning import Tuning
 
-_TRAINING_SAMPLE = 1000
+TRAINING_SAMPLE = 1000
 
 
 @dataclass
@@ -199,6 +199,6 @@ class TunedMembers:
 
 def _on_its_own_images(tuner: finetune.FineTuner, model: Classifier, side: TuningSide) -> Arrays:
     """Accuracy on training images, and the time that one takes. Rows are in content order, so the first are fair."""
-    rows, start = side.originals.rows[:_TRAINING_SAMPLE], time.perf_counter()
-    is_right = tuner.logits(model, rows, 1)[0].argmax(axis=1) == side.originals.labels[:_TRAINING_SAMPLE]
+    rows, start = side.originals.rows[:TRAINING_SAMPLE], time.perf_counter()
+    is_right = tuner.logits(model, rows, 1)[0].argmax(axis=1) == side.originals.labels[:TRAINING_SAMPLE]
     return {"train_accuracy": is_right.mean(), "ms_a_view": np.array(1000 * (time.perf_counter() - start) / len(rows))}

@@ -1,13 +1,14 @@
 """The tables for images that no fit has seen: the holdout, or external data."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from skinfold.report.results import ENSEMBLE
 from skinfold.stats.metrics import Predictions, measure
-from skinfold.study.saved import Applied
+from skinfold.study.saved import Applied, SavedModels
 from skinfold.study.scoring import metric_tables, prediction_table, referral_rows
 
 
@@ -67,3 +68,11 @@ class Unseen:
         return referral_rows(
             self.images.assign(fold=pd.NA), self.split, self.final.decider, self.final.logits, self.classes
         )
+
+
+def apply_models(models: SavedModels, final: str, images: pd.DataFrame, split: str, folder: Path) -> Unseen:
+    """Every fold's models, and the `final` fit's, on `images`."""
+    folds = [f"fold-{number}" for number in range(1, models.recipe.folds + 1)]
+    applied = models.apply(list(dict.fromkeys([*folds, final])), images["key"].tolist(), folder)
+    by_fold = [applied[name] for name in folds]
+    return Unseen(split, images, by_fold, applied[final], models.recipe.backbones, models.classes)

@@ -27,10 +27,10 @@ class Pace:
     predict: float
 
     def seconds(self, side: TuningSide, tuning: Tuning, epochs: int, predicted: int) -> float:
-        """Of a job whose first stage lasts `epochs`, and which ends by predicting so many images."""
+        """Of a job whose first stage lasts `epochs`, and which ends by predicting so many views."""
         originals, second = len(side.originals.rows), tuning.most_epochs - tuning.epochs
         steps = epochs * steps_in(originals + len(side.augmented.rows), tuning) + second * steps_in(originals, tuning)
-        seen = (epochs + second) * len(side.validation.rows) + predicted * tuning.views
+        seen = (epochs + second) * len(side.validation.rows) + predicted
         return self.start + steps * tuning.batch_size * self.train + seen * self.predict
 
 
