@@ -8,7 +8,12 @@ from PIL import Image
 from skinfold.study.synthetic import draw_dataset, draw_skin, photograph_of
 
 BACKBONES = ["test_efficientnet", "test_resnet"]
-TINY_SETTINGS = {"image_size": 64, "resamples": 200, **{f"weights.{name}": "random" for name in BACKBONES}}
+TINY_SETTINGS = {
+    "image_size": 64,
+    "resamples": 200,
+    "head.epochs": 4,
+    **{f"weights.{name}": "random" for name in BACKBONES},
+}
 TINY = {"backbones": BACKBONES, "settings": TINY_SETTINGS, "quiet": True}
 TINY_FLAGS = [f"--backbone={name}" for name in BACKBONES] + [f"--set={k}={v}" for k, v in TINY_SETTINGS.items()]
 IDS_ONLY = {"audit.content": False}

@@ -198,7 +198,7 @@ def test_random_labels_score_by_chance_with_the_audit_and_high_without(tmp_path)
         original = photograph(n)
         for image in [original, *(edit(original) for edit in edits)]:
             save(image, tmp_path / f"data/{label}/{random.integers(10**9)}.jpg")
-    longer = {"head.epochs": 60, "head.learning_rate": 0.01, "head.dropout": 0}
+    longer = {"head.epochs": 30, "head.learning_rate": 0.01, "head.dropout": 0}
     honest = skinfold.run(tmp_path / "data", tmp_path / "honest", **tiny(longer))
     leaky = skinfold.run(tmp_path / "data", tmp_path / "leaky", **tiny(longer | IDS_ONLY))
     auc = honest.metric("auc")

@@ -157,3 +157,12 @@ def test_a_kind_belongs_to_its_class_but_stands_neither_for_it_nor_for_another_k
     assert class_for("Solar lentigo", ["bkl", "melanoma"]) == "bkl" and same_class("MEL", ["Melanoma"]) == "Melanoma"
     assert class_for("solar lentigo", ["seborrheic keratosis"]) is class_for("BKL", ["solar lentigo"]) is None
     assert same_class("solar lentigo", ["BKL"]) is None
+
+
+def test_pooled_sources_that_name_one_diagnosis_differently_share_its_class(tmp_path):
+    data = [
+        scatter(tmp_path / "a", "Mpox/1.png", "Measles/2.png"),
+        scatter(tmp_path / "b", "Monkeypox/3.png", "x/4.png"),
+    ]
+    labels = by_name(read(data, positive="Monkeypox").images, "label")
+    assert labels == {"1.png": "Monkeypox", "2.png": "other", "3.png": "Monkeypox", "4.png": "other"}

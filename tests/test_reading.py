@@ -5,15 +5,16 @@ from pathlib import Path
 import pytest
 from making import by_name, scatter
 
-from skinfold.datasets.labels import order_classes, spelling_key
+from skinfold.datasets.labels import order_classes, relabel
 from skinfold.datasets.manifest import read_manifest
 from skinfold.datasets.source import ReadOptions
+from skinfold.datasets.spelling import spelling_key
 from skinfold.errors import InputError
 from skinfold.leakage.groups import tied_by_ids
 
 
 def read(*data, labels=None, positive=None, **options):
-    return read_manifest(data, ReadOptions(**options), labels or {}, positive)
+    return read_manifest(data, ReadOptions(**options), lambda found: relabel(found, labels or {}, [], positive))
 
 
 def tied(manifest):
@@ -69,7 +70,7 @@ def test_label_map_then_positive(tmp_path):
     scatter(tmp_path, "Mpox/a.jpg", "Cowpox/b.jpg", "Normal/c.jpg", "Junk/d.jpg")
     manifest = read(tmp_path, labels={"cowpox": "mpox", "Junk": ""}, positive="MPOX")
     assert by_name(manifest.images, "label") == {"a.jpg": "Mpox", "b.jpg": "Mpox", "c.jpg": "other"}
-    assert reasons(manifest) == {"d.jpg": "left out by the label map"}
+    assert reasons(manifest) == {"d.jpg": "its class is left out: Junk"}
     with pytest.raises(InputError, match='Did you mean "Cowpox"'):
         read(tmp_path, positive="Cowpx")
 
@@ -203,7 +204,7 @@ def test_the_real_mpox_pool(shared):
 def test_the_real_ham10000(shared):
     manifest = read(shared / "ham10000")
     assert (len(manifest.images), len(tied(manifest)), manifest.rejected) == (10015, 7470, [])
-    assert Counter(manifest.images["label"])["mel"] == 1113
+    assert Counter(manifest.images["label"])["MEL"] == 1113
 
 
 def test_a_column_option_without_a_table_is_not_ignored(tmp_path):

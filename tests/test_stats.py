@@ -26,7 +26,10 @@ def by_scikit_learn(rows, weight):
     confidence, outcome = (p[:, 1], y) if is_binary else (p.max(axis=1), p.argmax(axis=1) == y)
     bins = [(confidence > n / 15) & (confidence <= (n + 1) / 15) for n in range(15)]
     negatives = [sk.recall_score(y != c, called != c, **weighted) for c in range(rows.classes)]
+    by_support = weighted | {"average": "weighted"}
+    many = {"weighted_precision": sk.precision_score, "weighted_f1": sk.f1_score}
     return {
+        **{name: score(y, called, **by_support) for name, score in many.items() if not is_binary},
         "accuracy": sk.accuracy_score(y, called, **weighted),
         "balanced_accuracy": sk.balanced_accuracy_score(y, called, **weighted),
         "precision": sk.precision_score(y, called, **averaged),

@@ -28,12 +28,15 @@ def is_cancer(label: str) -> bool:
     return usual_name(label) in _TABLE["cancers"]
 
 
+def name_key(label: str) -> str:
+    """Equal for the spellings and the other names of one class."""
+    return spelling_key(_NAMES.get(spelling_key(label), label))
+
+
 def same_class(label: str, classes: Collection[str]) -> str | None:
-    """The class that is spelt like `label` or, failing that, the only one that is another name for it."""
-    key = spelling_key(label)
-    spelt = [name for name in classes if spelling_key(name) == key]
-    alike = spelt or [name for name in classes if key in _NAMES and _NAMES.get(spelling_key(name)) == _NAMES[key]]
-    return alike[0] if len(alike) == 1 else None
+    """The class that is spelt like `label` or, failing that, the first that is another name for it."""
+    alike = (name for key in (spelling_key, name_key) for name in classes if key(name) == key(label))
+    return next(alike, None)
 
 
 def class_for(label: str, classes: Collection[str]) -> str | None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from skinfold.datasets.diagnoses import class_for, same_class
+from skinfold.datasets.diagnoses import class_for, name_key, same_class
 from skinfold.datasets.spelling import spelling_key
 from skinfold.datasets.table import read_table
 from skinfold.errors import InputError, nearest, quoted
@@ -42,9 +42,9 @@ def read_label_map(path: Path, encoding: str, classes: Iterable[str]) -> dict[st
 def renamed(classes: Iterable[str], label_map: Mapping[str, str]) -> dict[str, str]:
     """Each class's name after `label_map`, every key of which must be a class."""
     names = {name: name for name in classes}
-    targets = {spelling_key(name): name for name in names}
+    targets = {name_key(name): name for name in names}
     for old, new in label_map.items():
-        names[find_class(old, names, f"labels.{old}")] = new and targets.setdefault(spelling_key(new), new)
+        names[find_class(old, names, f"labels.{old}")] = new and targets.setdefault(name_key(new), new)
     return names
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from skinfold.datasets import msld
+from skinfold.datasets.diagnoses import name_key
 from skinfold.datasets.folders import read_folders
 from skinfold.datasets.isic import apply_isic_names
 from skinfold.datasets.labels import Relabel
@@ -55,7 +56,7 @@ def read_manifest(
     entries = _entries_once(sources)
     shared = _ids_are_shared(entries, options)
 
-    spelled, notes = merge_spellings(entry.label for _, entry in entries if entry.label)
+    spelled, notes = merge_spellings((entry.label for _, entry in entries if entry.label), name_key)
     renamed = relabel(set(spelled.values()))
     in_study = {label: renamed[name] for label, name in spelled.items()}
     rows = [

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from skinfold.errors import quoted
 
@@ -15,10 +15,10 @@ def spelling_key(label: str) -> str:
     return re.sub(r"(?<!\d) | (?!\d)", "", spaced)
 
 
-def merge_spellings(labels: Iterable[str]) -> tuple[dict[str, str], list[str]]:
+def merge_spellings(labels: Iterable[str], key: Callable[[str], str]) -> tuple[dict[str, str], list[str]]:
     """Each spelling's class, named by its commonest spelling, and a note for each merge."""
     spellings: dict[str, list[str]] = defaultdict(list)
     for label, _ in sorted(Counter(labels).items(), key=lambda item: (-item[1], item[0])):
-        spellings[spelling_key(label)].append(label)
+        spellings[key(label)].append(label)
     notes = [f'{quoted(each)} are one class, "{each[0]}".' for each in spellings.values() if len(each) > 1]
     return {label: each[0] for each in spellings.values() for label in each}, notes
