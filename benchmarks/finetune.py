@@ -21,7 +21,7 @@ from skinfold.study.synthetic import draw_dataset
 
 RECIPE = load_recipe("mpox-benchmark", {})
 STUDIES = {  # the studies to time, their folds and their epochs
-    "cpu": ([["mobilenetv3_large_100"], ["efficientnet_b0"]], 2, 2),
+    "cpu": ([["mobilenetv3_large_100"], ["efficientnet_b0"]], 2, 4),
     "cuda": ([RECIPE.backbones], 5, 10),
 }
 AS_THE_LOOP = ["finetune.patience=0", "finetune.final_epochs=0", "finetune.views=1", "augmented.per_group=0"]
