@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from making import IDS_ONLY, by_name, photograph, save, scatter, tiny
+from making import IDS_ONLY, by_name, photograph, save, scatter
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 from scipy.ndimage import gaussian_filter
 from stamps import STAMPS, stamped
@@ -198,9 +198,11 @@ def test_random_labels_score_by_chance_with_the_audit_and_high_without(tmp_path)
         original = photograph(n)
         for image in [original, *(edit(original) for edit in edits)]:
             save(image, tmp_path / f"data/{label}/{random.integers(10**9)}.jpg")
-    longer = {"head.epochs": 30, "head.learning_rate": 0.01, "head.dropout": 0}
-    honest = skinfold.run(tmp_path / "data", tmp_path / "honest", **tiny(longer))
-    leaky = skinfold.run(tmp_path / "data", tmp_path / "leaky", **tiny(longer | IDS_ONLY))
+    longer = {"head.epochs": 30, "head.learning_rate": 0.01, "head.dropout": 0, "weights.test_resnet": "random"}
+    one = {"backbones": ["test_resnet"], "quiet": True}
+    longer |= {"image_size": 64, "resamples": 200}
+    honest = skinfold.run(tmp_path / "data", tmp_path / "honest", settings=longer, **one)
+    leaky = skinfold.run(tmp_path / "data", tmp_path / "leaky", settings=longer | IDS_ONLY, **one)
     auc = honest.metric("auc")
     assert honest.images["group"].nunique() == 60
     assert auc["value"] < 0.62 and auc["ci_low"] < 0.5

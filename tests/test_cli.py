@@ -8,7 +8,7 @@ from making import TINY_FLAGS
 
 import skinfold
 from skinfold.errors import InputError
-from skinfold.study.recipe import load_recipe
+from skinfold.study.recipe_files import load_recipe
 
 COMMAND = [sys.executable, "-m", "skinfold"]
 

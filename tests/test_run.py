@@ -180,8 +180,10 @@ def test_a_dry_run_plans_and_writes_nothing(dataset, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-def test_the_default_recipe_on_real_photographs(shared, tmp_path):
-    study = skinfold.run(shared / "msld_v1", tmp_path / "run", seed=11, quiet=True)
+def test_real_weights_on_real_photographs(shared, tmp_path):
+    study = skinfold.run(
+        shared / "msld_v1", tmp_path / "run", backbones=["efficientnet_b0.ra_in1k"], seed=11, quiet=True
+    )
     assert study.class_names == ["Others", "Monkeypox"]
     assert study.images["role"].eq("augmented").sum() == 3192
     assert not study.predictions["path"].str.contains("augmented").any()

@@ -30,7 +30,7 @@ def validation_summary(result: Validation) -> list[str]:
 def _cautions(result: Validation) -> list[str]:
     found = sentences.cautions(result)
     if absent := result.classes["class"][result.classes["in_run"].eq(1) & result.classes["images"].eq(0)].tolist():
-        found.append(f"No image of {quoted(absent)} is left to test, so these data say nothing of finding it.")
+        found.append(f"These data cannot show how well the model finds {quoted(absent)}: none is left to test.")
     return found
 
 
