@@ -3,10 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from skinfold.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from skinfold.errors import InputError
+    from skinfold.model.answers import predict
+    from skinfold.model.predictor import Answer, Model, load_model
     from skinfold.report.results import Audit, Study, Validation
     from skinfold.study.auditing import audit
     from skinfold.study.data import Built, build_ham20000, build_mpox, download, known_datasets
@@ -16,12 +18,15 @@ if TYPE_CHECKING:
     from skinfold.study.recipe_files import recipe_text, recipes
     from skinfold.study.synthetic import demo
     from skinfold.study.validation import validate
+    from skinfold.web.server import serve
 
 # Each name is imported when first used, so that `import skinfold` and `--help` are instant.
 _HOMES = {
+    "Answer": "model.predictor",
     "Audit": "report.results",
     "Built": "study.data",
     "InputError": "errors",
+    "Model": "model.predictor",
     "Plan": "study.planning",
     "Study": "report.results",
     "Validation": "report.results",
@@ -31,19 +36,24 @@ _HOMES = {
     "demo": "study.synthetic",
     "download": "study.data",
     "known_datasets": "study.data",
+    "load_model": "model.predictor",
     "open_audit": "study.opening",
     "open_study": "study.opening",
     "open_validation": "study.opening",
     "plan": "study.planning",
+    "predict": "model.answers",
     "recipe_text": "study.recipe_files",
     "recipes": "study.recipe_files",
     "run": "study.pipeline",
+    "serve": "web.server",
     "validate": "study.validation",
 }
 __all__ = [
+    "Answer",
     "Audit",
     "Built",
     "InputError",
+    "Model",
     "Plan",
     "Study",
     "Validation",
@@ -53,13 +63,16 @@ __all__ = [
     "demo",
     "download",
     "known_datasets",
+    "load_model",
     "open_audit",
     "open_study",
     "open_validation",
     "plan",
+    "predict",
     "recipe_text",
     "recipes",
     "run",
+    "serve",
     "validate",
 ]
 

@@ -2,17 +2,21 @@
 
 import hashlib
 import json
+import os
 import re
 import uuid
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 import safetensors.numpy
+
+if TYPE_CHECKING:  # pandas is slow to import, and `predict` does without it
+    import pandas as pd
 
 Arrays = dict[str, np.ndarray]
 
@@ -22,17 +26,28 @@ PARTIAL = ".partial"
 _FORMULA = re.compile(r"(?![-+]?[\d.,]*$)'*[=+\-@\t\r]")
 
 
-def write_atomic(path: Path, content: bytes | str) -> None:
-    """Write beside the target, then rename, so that the target is always whole."""
+def absolute(path: str | Path) -> Path:
+    """Links are not followed, so that outputs name files as the user does."""
+    return Path(os.path.abspath(Path(path).expanduser()))
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a file to write beside the target, then renames it, so that the target is always whole."""
     partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
     try:
-        partial.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+        yield partial
         partial.replace(path)
     except BaseException as error:
         partial.unlink(missing_ok=True)
-        if isinstance(error, OSError):
-            error.filename = str(path)  # a full disk's error names no file
+        if isinstance(error, OSError) and error.filename in (None, str(partial)):  # a full disk names no file
+            error.filename = str(path)
         raise
+
+
+def write_atomic(path: Path, content: bytes | str) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
 
 
 def write_json(path: Path, content: Any) -> None:
@@ -82,17 +97,23 @@ def _checksum(arrays: Arrays) -> int:
     return crc
 
 
-def write_csv(path: Path, table: pd.DataFrame) -> None:
-    """Save a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    safe = _map_text(table, lambda text: f"'{text}" if _FORMULA.match(text) else text)
+def write_csv(path: Path, table: "pd.DataFrame") -> None:
+    safe = _map_text(table, escaped)
     write_atomic(path, safe.to_csv(index=False, lineterminator="\n"))
 
 
-def read_csv(path: Path, numeric: str) -> pd.DataFrame:
+def read_csv(path: Path, numeric: str) -> "pd.DataFrame":
     """Read what `write_csv` saved. Columns are text unless their name matches the pattern `numeric`."""
+    import pandas as pd
+
     table = _map_text(pd.read_csv(path, dtype=str, keep_default_na=False), unescaped)
     numbers = [column for column in table if re.fullmatch(numeric, column)]
     return table.assign(**{column: pd.to_numeric(table[column].replace("", None)) for column in numbers})
+
+
+def escaped(text: str) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    return f"'{text}" if _FORMULA.match(text) else text
 
 
 def unescaped(text: str) -> str:
@@ -100,7 +121,7 @@ def unescaped(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text[1:]) else text
 
 
-def _map_text(table: pd.DataFrame, change: Any) -> pd.DataFrame:
+def _map_text(table: "pd.DataFrame", change: Any) -> "pd.DataFrame":
     text = table.select_dtypes(exclude=["number", "bool"])
     return table.assign(**{name: text[name].map(change, na_action="ignore") for name in text}).rename(columns=change)
 

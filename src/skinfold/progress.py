@@ -30,8 +30,8 @@ class Progress:
         self.seconds[stage] = round(self.seconds.get(stage, 0) + time.perf_counter() - start, 2)
 
     @contextmanager
-    def bar(self, title: str, total: int) -> Iterator[Callable[[int], None]]:
-        """Yields a function to call with each amount of work done."""
+    def bar(self, title: str, total: int | None) -> Iterator[Callable[[int], None]]:
+        """Yields a function to call with each amount of work done. A `total` of None is not known."""
         with rich.progress.Progress(
             rich.progress.TextColumn("{task.description:<38}", markup=False),
             rich.progress.BarColumn(bar_width=20),
@@ -39,7 +39,7 @@ class Progress:
             rich.progress.TimeRemainingColumn(elapsed_when_finished=True),
             console=self._bars,
             refresh_per_second=2,
-            disable=self._bars.quiet or not total,
+            disable=self._bars.quiet or total == 0,
         ) as bars:
             task = bars.add_task(title, total=total)
             yield lambda done: bars.advance(task, done)

@@ -18,6 +18,7 @@ from skinfold.cli.options import (
     Images,
     LabelColumn,
     LabelMap,
+    Model,
     Positive,
     Quiet,
     Recipe,
@@ -79,7 +80,7 @@ def run(
     dry_run: Annotated[bool, Option("--dry-run", help="Say what was found, what would run and for how long.")] = False,
     quiet: Quiet = False,
 ) -> None:
-    """Read, audit, split, train, calibrate, test and report."""
+    """Read, audit, split, train, calibrate, test, report and export."""
     keywords = _keywords(context)
     if dry_run:
         skinfold.plan(data, out, **keywords)
@@ -134,6 +135,39 @@ def validate(
 ) -> None:
     """Test a finished study's models on other data, after removing any overlap with its own."""
     skinfold.validate(study, data, out, **_keywords(context))
+
+
+@app.command()
+def predict(
+    model: Model,
+    data: Annotated[list[Path], Argument(metavar="IMAGES...", help="Files, folders or tables.")],
+    out: Annotated[Path | None, option("FILE.csv", "Save the answers, which are otherwise printed.")] = None,
+    heat_maps: Annotated[
+        Path | None, option("DIR", "Also save a heat map of each image. About 25 times as slow.")
+    ] = None,
+    images: Images = None,
+    sheet: Sheet = None,
+    encoding: Encoding = "utf-8",
+    image_column: ImageColumn = None,
+    quiet: Quiet = False,
+) -> None:
+    """Classify new images with a study's model."""
+    skinfold.predict(
+        model, data, out, heat_maps, quiet, images=images, sheet=sheet, encoding=encoding, image_column=image_column
+    )
+
+
+@app.command()
+def serve(
+    model: Model,
+    port: Annotated[int, option("N", "The port (8000); 0 takes any free one.")] = 8000,
+    host: Annotated[str, option("ADDRESS", "Where to listen. Any but 127.0.0.1 needs a token.")] = "127.0.0.1",
+    token: Annotated[
+        str | None, Option("--token", metavar="TEXT", envvar="SKINFOLD_TOKEN", help="In place of a random one.")
+    ] = None,
+) -> None:
+    """Serve a web page and an HTTP API for a study's model."""
+    skinfold.serve(model, port, host, token)
 
 
 @app.command()

@@ -11,6 +11,7 @@ def option(metavar: str, description: str, *names: str) -> Any:
 
 
 Data = Annotated[list[Path], Argument(metavar="DATA...", help="Folders or tables. Several are pooled.")]
+Model = Annotated[Path, Argument(metavar="RUN", help="A finished study's folder, or its model/ folder.")]
 Recipe = Annotated[str, option("NAME|FILE", "A built-in recipe or a TOML file.")]
 Positive = Annotated[str | None, option("CLASS", "This class against the rest.")]
 Folds = Annotated[int | None, option("N", "Cross-validation folds (5).")]

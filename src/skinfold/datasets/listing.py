@@ -9,11 +9,11 @@ from skinfold.datasets.columns import find_ids, find_labels, squeezed
 from skinfold.datasets.folders import group_by_folder, read_folders, split_named, split_of
 from skinfold.datasets.gathering import gather_tables
 from skinfold.datasets.isic import read_isic
-from skinfold.datasets.matching import FileIndex, find_image_column
+from skinfold.datasets.matching import FileIndex, require_image_column
 from skinfold.datasets.source import Entry, ReadOptions, Source
 from skinfold.datasets.table import read_table
 from skinfold.datasets.walk import Contents
-from skinfold.errors import InputError, quoted
+from skinfold.errors import quoted
 
 _SPLIT_COLUMNS = {"split", "set", "subset", "partition"}
 
@@ -22,12 +22,7 @@ def read_listing(path: Path, contents: Contents, options: ReadOptions) -> Source
     """The images that one table lists."""
     table = read_table(path, options.sheet, options.encoding)
     index = FileIndex(contents.images, contents.root)
-    column = find_image_column(table, index, options)
-    if column is None:
-        raise InputError(
-            f"No column of {path.name} names an image file under {contents.root}. "
-            "Give the folder of the images with --images DIR."
-        )
+    column = require_image_column(path, table, index, options)
     if options.images is None:
         # The table may lie among unrelated files, so only the folders that it draws on count as given.
         folders = {file.parent for text in table[column] for file in index.candidates(text)}

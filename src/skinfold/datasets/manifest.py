@@ -1,6 +1,5 @@
 """Pooling folders and tables into one manifest: a row for each readable image, a reason for the rest."""
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -18,6 +17,7 @@ from skinfold.datasets.source import Entry, ReadOptions, Source
 from skinfold.datasets.spelling import merge_spellings
 from skinfold.datasets.walk import walk
 from skinfold.errors import InputError, quoted
+from skinfold.files import absolute
 from skinfold.images.decode import SUFFIXES
 
 
@@ -49,7 +49,7 @@ def read_manifest(
     """Read names and labels only; no image is opened."""
     if not data:
         raise InputError("Give at least one folder or table.")
-    paths = list(dict.fromkeys(Path(os.path.abspath(Path(each).expanduser())) for each in data))
+    paths = list(dict.fromkeys(absolute(each) for each in data))
     read = (_read_source(path, options, need_labels, msld_v2_test) for path in paths)
     sources = dict(zip(_source_names(paths), read, strict=True))
     _refuse_unused(options, paths, sources)
@@ -93,7 +93,7 @@ def _read_source(path: Path, options: ReadOptions, need_labels: bool, msld_v2_te
         raise InputError(f"There is no folder or table at {path}.")
     if path.is_file() and path.suffix.lower() in SUFFIXES | {".zip", ".gz", ".tar", ".7z", ".rar"}:
         raise InputError(f"{path.name} is not a folder or a table. Give the folder that holds the images, unpacked.")
-    root = path if path.is_dir() else Path(os.path.abspath(Path(options.images or path.parent).expanduser()))
+    root = path if path.is_dir() else absolute(options.images or path.parent)
     if not root.is_dir():
         raise InputError(f"--images: there is no folder at {root}.")
     contents = walk(root)

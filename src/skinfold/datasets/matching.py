@@ -21,7 +21,7 @@ class FileIndex:
     """Finds files by a name, with or without its extension, or by a path written on any machine."""
 
     def __init__(self, files: list[Path], base: Path) -> None:
-        self._base, self.size = base, len(files)
+        self.base, self.size = base, len(files)
         self._by_name: dict[str, list[Path]] = defaultdict(list)
         for path in files:
             for name in (path.name, path.stem):
@@ -37,12 +37,12 @@ class FileIndex:
         if len(found) == 1 and len(parts) == 1:
             return found
         if os.path.splitext(text)[1].lower() in SUFFIXES and len(parts) > 1:
-            direct = Path(os.path.abspath(self._base / text))
+            direct = Path(os.path.abspath(self.base / text))
             if os.path.lexists(direct):
                 return [direct]
         agreement = {path: _agreement(path, parts) for path in found}
         best = max(agreement.values(), default=(0, False))
-        if len(parts) > 1 and best[0] == 0 and os.path.isdir(self._base.joinpath(*parts[:-1])):
+        if len(parts) > 1 and best[0] == 0 and os.path.isdir(self.base.joinpath(*parts[:-1])):
             return []  # its folder is here without it: a namesake in another folder is another image
         return [path for path in found if agreement[path] == best]
 
@@ -81,3 +81,12 @@ def find_image_column(table: pd.DataFrame, index: FileIndex, options: ReadOption
     if len(files) > 1:
         raise InputError(f"Several columns could name the images: {quoted(close)}. Choose with --image-column NAME.")
     return close[0]
+
+
+def require_image_column(path: Path, table: pd.DataFrame, index: FileIndex, options: ReadOptions) -> str:
+    if (column := find_image_column(table, index, options)) is None:
+        raise InputError(
+            f"No column of {path.name} names an image file under {index.base}. "
+            "Give the folder of the images with --images DIR."
+        )
+    return column

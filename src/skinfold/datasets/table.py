@@ -12,10 +12,9 @@ from statistics import median_high
 import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook
 
+from skinfold.datasets.walk import WORKBOOK_SUFFIXES
 from skinfold.errors import InputError, nearest, quoted
 
-WORKBOOK_SUFFIXES = frozenset({".xlsx", ".xlsm", ".xls", ".ods"})
-TABLE_SUFFIXES = WORKBOOK_SUFFIXES | {".csv", ".tsv"}
 MAX_TABLE_BYTES = 2**29
 
 _HEAD = 200  # rows that decide the delimiter and the header

@@ -2,15 +2,18 @@
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from skinfold.datasets.table import TABLE_SUFFIXES
 from skinfold.errors import InputError
 from skinfold.files import MARKER
 from skinfold.images.decode import SUFFIXES
 
-_MASK = re.compile(r"_(segmentation|superpixels|mask)$", re.IGNORECASE)
+WORKBOOK_SUFFIXES = frozenset({".xlsx", ".xlsm", ".xls", ".ods"})
+TABLE_SUFFIXES = WORKBOOK_SUFFIXES | {".csv", ".tsv"}
+
+_MASK = re.compile(r"_(segmentation|superpixels|mask|heatmap)$", re.IGNORECASE)
 _CLUTTER = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "__pycache__"}
 _CAMERA_RAW = {".dcm", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".psd", ".jxl"}
 
@@ -26,28 +29,32 @@ class Contents:
 
 
 def walk(root: Path) -> Contents:
-    """Follows links, but never back into a folder above. Skips hidden files and skinfold's own output."""
     contents = Contents(root)
-
-    def visit(folder: Path, above: frozenset[str]) -> None:
-        real = os.path.realpath(folder)
-        if real in above or (above and (folder / MARKER).exists()):
-            return
-        try:
-            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-        except OSError as error:
-            raise InputError(f"Cannot list {folder}: {error.strerror}. Check its permissions.") from None
-        for entry in entries:
-            if entry.name.startswith((".", "~$")) or entry.name in _CLUTTER:
-                continue
-            path = folder / entry.name
-            stem, suffix = os.path.splitext(entry.name.lower())
-            if os.path.isdir(path):
-                visit(path, above | {real, *map(str, Path(real).parents)})
-            elif suffix in SUFFIXES or suffix in _CAMERA_RAW:
-                (contents.masks if _MASK.search(stem) else contents.images).append(path)
-            elif suffix in TABLE_SUFFIXES:
-                contents.tables.append(path)
-
-    visit(root, frozenset())
+    for kind, path in files_under(root):
+        getattr(contents, kind).append(path)
     return contents
+
+
+def files_under(folder: Path, above: frozenset[str] = frozenset()) -> Iterator[tuple[str, Path]]:
+    """Each file as it is found, after the name of its list in `Contents`.
+
+    Follows links, but never back into a folder above. Skips hidden files and skinfold's own output.
+    """
+    real = os.path.realpath(folder)
+    if real in above or (above and (folder / MARKER).exists()):
+        return
+    try:
+        names = sorted(os.listdir(folder))
+    except OSError as error:
+        raise InputError(f"Cannot list {folder}: {error.strerror}. Check its permissions.") from None
+    for name in names:
+        if name.startswith((".", "~$")) or name in _CLUTTER:
+            continue
+        path = folder / name
+        stem, suffix = os.path.splitext(name.lower())
+        if os.path.isdir(path):
+            yield from files_under(path, above | {real, *map(str, Path(real).parents)})
+        elif suffix in SUFFIXES or suffix in _CAMERA_RAW:
+            yield "masks" if _MASK.search(stem) else "images", path
+        elif suffix in TABLE_SUFFIXES:
+            yield "tables", path

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy  # which imports its slow optimisers only when a fit needs them
 from scipy.special import log_softmax
 
 
@@ -38,7 +38,7 @@ def fit_calibration(logits: np.ndarray, labels: np.ndarray, offsets: bool = True
 
     start = np.append(1.0, np.zeros(logits.shape[1]))
     bounds = [(0, None)] + [(None, None) if offsets else (0, 0)] * logits.shape[1]
-    best = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-12}).x
+    best = scipy.optimize.minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-12}).x
     return Calibration(float(best[0] / spread), best[1:])
 
 

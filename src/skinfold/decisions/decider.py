@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from skinfold.decisions.abstention import Abstention
 from skinfold.decisions.calibration import Calibration, fit_calibration
 from skinfold.decisions.ensemble import EnsembleSettings, Pool, combine, fit_weights, greedy_weights, search_weights
 from skinfold.decisions.precision import Targets, f1_at_precision
@@ -26,6 +27,16 @@ class Policy:
 
 
 @dataclass(frozen=True)
+class Outcomes:
+    """The ensemble's, for each row. `sets` is rows x classes."""
+
+    probabilities: np.ndarray
+    predicted: np.ndarray
+    sets: np.ndarray
+    statuses: np.ndarray
+
+
+@dataclass(frozen=True)
 class Decider:
     """`calibrations` and `class_weights` have an entry for each member and, last, for the ensemble."""
 
@@ -34,6 +45,7 @@ class Decider:
     weights: np.ndarray
     class_weights: np.ndarray
     referral: Referral | None = None
+    abstention: Abstention | None = None
 
     @classmethod
     def fit(cls, logits: np.ndarray, labels: np.ndarray, policy: Policy, seed: int = 0) -> Self:
@@ -63,6 +75,22 @@ class Decider:
         probabilities = self.probabilities(logits)
         return probabilities, np.array(list(map(decide, probabilities, self.class_weights)))
 
+    def novelty(self, by_member: np.ndarray) -> np.ndarray:
+        """The ensemble's, from members x rows x measures."""
+        return np.tensordot(self.weights, by_member, 1)
+
+    def outcomes(self, logits: np.ndarray, novelty: np.ndarray) -> Outcomes:
+        assert self.abstention
+        probabilities, predicted = (each[-1] for each in self.apply(logits))
+        statuses = self.abstention.statuses(probabilities, predicted, self.novelty(novelty))
+        return Outcomes(probabilities, predicted, self.abstention.sets(probabilities), statuses)
+
+    def only(self, members: list[int]) -> Self:
+        """The same ensemble, where the other members have no weight."""
+        kept = [*members, len(self.weights)]
+        calibrations, class_weights = [self.calibrations[each] for each in kept], self.class_weights[kept]
+        return replace(self, calibrations=calibrations, weights=self.weights[members], class_weights=class_weights)
+
     @property
     def uncalibrated(self) -> Self:
         return replace(self, calibrations=[Calibration.none(len(each.offsets)) for each in self.calibrations])
@@ -74,13 +102,16 @@ class Decider:
             "weights": self.weights.tolist(),
             "class_weights": self.class_weights.tolist(),
             "referral": self.referral and asdict(self.referral),
+            "abstention": self.abstention and asdict(self.abstention),
         }
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
         calibrations = [Calibration(each["scale"], np.array(each["offsets"])) for each in saved["calibrations"]]
         referral = saved["referral"] and Referral(**saved["referral"])
-        return cls(calibrations, saved["pool"], np.array(saved["weights"]), np.array(saved["class_weights"]), referral)
+        abstention = saved["abstention"] and Abstention(**saved["abstention"])
+        weights, class_weights = np.array(saved["weights"]), np.array(saved["class_weights"])
+        return cls(calibrations, saved["pool"], weights, class_weights, referral, abstention)
 
 
 def _weights(members: np.ndarray, labels: np.ndarray, policy: Policy, seed: int) -> tuple[np.ndarray, Pool]:

@@ -3,8 +3,8 @@
 from typing import Literal
 
 import numpy as np
+import scipy  # which imports its slow optimisers only when a fit needs them
 from pydantic import Field
-from scipy.optimize import minimize
 from scipy.special import log_softmax, logsumexp
 
 from skinfold.decisions.calibration import soft_targets
@@ -38,7 +38,9 @@ def fit_weights(members: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
     start = np.append(np.full(count, 1 / count), np.zeros(classes))
     bounds = [(1e-9, None)] * count + [(None, None)] * classes
-    weights = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-12}).x[:count]
+    weights = scipy.optimize.minimize(
+        loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-12}
+    ).x[:count]
     return weights / weights.sum()
 
 

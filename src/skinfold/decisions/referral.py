@@ -5,6 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from skinfold.decisions.abstention import floor_for
+
 
 @dataclass(frozen=True)
 class Referral:
@@ -15,13 +17,9 @@ class Referral:
 
     @classmethod
     def fit(cls, probabilities: np.ndarray, labels: np.ndarray, classes: list[int], sensitivity: float) -> Self:
-        """A new cancer falls below the k-th lowest of n held-out ones k times in n + 1, so k is chosen by that.
-
-        With too few cancers for any k, every image is referred.
-        """
-        risks = np.sort(cls(classes, 0).risk(probabilities)[np.isin(labels, classes)])
-        lowest = min(len(risks), int((1 - sensitivity) * (len(risks) + 1) + 1e-9))
-        return cls(classes, float(risks[lowest - 1]) if lowest else 0.0)
+        """From held-out rows. With too few cancers for that sensitivity, every image is referred."""
+        risks = cls(classes, 0).risk(probabilities)[np.isin(labels, classes)]
+        return cls(classes, floor_for(risks, 1 - sensitivity))
 
     def risk(self, probabilities: np.ndarray) -> np.ndarray:
         return probabilities[:, self.classes].sum(axis=1).clip(max=1)

@@ -4,6 +4,7 @@ import io
 import warnings
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 import pillow_heif
@@ -17,7 +18,7 @@ FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".heic", ".heif", ".tif", ".tiff", ".bmp", ".gif"}
 )
-MAX_PIXELS = 120_000_000
+MAX_PIXELS, MAX_FILE_BYTES = 120_000_000, 2**30
 LEAST_SIDE = 320  # a JPEG is decoded at 1/2, 1/4 or 1/8 size while both sides stay this long
 
 
@@ -35,16 +36,29 @@ class Picture:
     format: str
 
 
-def decode(data: bytes, least_side: int = LEAST_SIDE) -> Picture:
+def read_file(path: Path) -> bytes:
+    try:
+        if not path.is_file():
+            raise Unreadable("a link to a file that is not there" if path.is_symlink() else "not a regular file")
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise Unreadable("over the limit of 1 GiB a file")
+        return path.read_bytes()
+    except OSError as error:
+        raise Unreadable(f"cannot be opened: {error.strerror}") from None
+
+
+def decode(data: bytes | Image.Image, least_side: int = LEAST_SIDE) -> Picture:
+    """Of a file's bytes, or of an image that the caller has opened, which is left as it is."""
     if not data:
         raise Unreadable("the file is empty")
     too_large = f"over the limit of {MAX_PIXELS // 10**6} megapixels"
     try:
-        image: Image.Image = Image.open(io.BytesIO(data), formats=FORMATS)
+        image = Image.open(io.BytesIO(data), formats=FORMATS) if isinstance(data, bytes) else data
         width, height = image.size
         if width * height > MAX_PIXELS:
             raise Unreadable(too_large)
         file_format = "JPEG" if image.format == "MPO" else str(image.format)
+        image = image.copy() if image is data else image
         image.draft(None, (least_side, least_side))
         wide = image.width > image.height
         image.load()

@@ -12,9 +12,7 @@ from PIL import Image
 from skinfold.cache import Cache
 from skinfold.errors import InputError
 from skinfold.files import Arrays
-from skinfold.images.decode import LEAST_SIDE, Picture, Unreadable, decode, to_square
-
-MAX_FILE_BYTES = 2**30
+from skinfold.images.decode import LEAST_SIDE, Picture, Unreadable, decode, read_file, to_square
 
 
 @dataclass(frozen=True)
@@ -97,12 +95,5 @@ class ImageStore:
 
 
 def _read(path: Path) -> tuple[str, bytes]:
-    try:
-        if not path.is_file():
-            raise Unreadable("a link to a file that is not there" if path.is_symlink() else "not a regular file")
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise Unreadable("over the limit of 1 GiB a file")
-        data = path.read_bytes()
-    except OSError as error:
-        raise Unreadable(f"cannot be opened: {error.strerror}") from None
+    data = read_file(path)
     return hashlib.sha256(data).hexdigest()[:32], data

@@ -7,9 +7,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from skinfold.decisions.abstention import OK
 from skinfold.report.results import ENSEMBLE
 from skinfold.report.style import COLOURS, FAINT, GRID, INK, member_colour, short, styled
-from skinfold.stats.curves import confusion, reliability_curve, threshold_curve
+from skinfold.stats.curves import answered_curve, confusion, reliability_curve, threshold_curve
 
 _DASHES = ["-", "--", ":"]
 _MOST_IN_LEGEND = 16
@@ -116,4 +117,19 @@ def _reliability(labels: np.ndarray, probabilities: np.ndarray, classes: list[st
     axes.plot([0, 1], [0, 1], ":", color=FAINT)
     axes.scatter(stated, observed, 12 + 330 * counts / counts.max(), color=INK, alpha=0.75, zorder=3, clip_on=False)
     axes.plot(stated, observed, color=INK, linewidth=0.6, alpha=0.5)
+    return figure
+
+
+def draw_answered(predictions: pd.DataFrame, outcomes: pd.DataFrame) -> Figure:
+    """The ensemble's accuracy if it answered only its surest images, and what its own rule gives."""
+    rows = predictions[predictions["model"].eq(ENSEMBLE)]
+    sureness = rows.to_numpy()[np.arange(len(rows)), rows.columns.get_indexer("p_" + rows["predicted"])].astype(float)
+    share, accuracy = answered_curve(rows["label"].eq(rows["predicted"]).to_numpy(), sureness)
+    answered = outcomes[outcomes["status"].eq(OK)]
+    with styled():
+        figure, axes = _square("Share of the images answered", "Accuracy on those")
+        axes.plot(share[share >= 0.05], accuracy[share >= 0.05], color=INK, linewidth=2.2, marker=".", markevery=[-1])
+        own = answered["label"].eq(answered["predicted"]).mean()
+        axes.plot(len(answered) / len(outcomes), own, "o", color=COLOURS[1], markeredgecolor="white", markersize=10)
+        axes.set_ylim(np.nanmin([0.8, own - 0.05, accuracy[share >= 0.05].min() - 0.05]), 1.005)
     return figure

@@ -10,6 +10,7 @@ from skinfold.files import write_atomic
 from skinfold.report import sentences
 from skinfold.report.audit_sentences import audit_sentences, rejection_counts, source_names
 from skinfold.report.benchmark import family_context, fold_context, published_context
+from skinfold.report.card import abstention_notes, model_sentences
 from skinfold.report.results import ENSEMBLE, MAJORITY, TITLES, Audit, Scored, Study
 
 templates = jinja2.Environment(
@@ -52,6 +53,8 @@ def scored_context(result: Scored) -> dict[str, Any]:
         "metrics": result.metrics.set_index(["split", "model", "metric"]).to_dict("index"),
         "by_class": result.class_metrics.set_index(["split", "model", "class", "metric"]).to_dict("index"),
         "referral": result.referral_metrics.set_index(["split", "rule", "class", "metric"]).to_dict("index"),
+        "outcomes": result.outcome_metrics.set_index(["split", "class", "metric"]).to_dict("index"),
+        "abstaining": sentences.outcome_sentences(result),
         "support": result.predictions[result.predictions["model"].eq(ENSEMBLE)]
         .groupby(["split", "label"])["group"]
         .agg(images="size", groups="nunique")
@@ -63,6 +66,9 @@ def scored_context(result: Scored) -> dict[str, Any]:
 def _study_context(study: Study) -> dict[str, Any]:
     return {
         "answer": sentences.study_sentences(study),
+        "heading": sentences.title(study),
+        "final_model": model_sentences(study),
+        "abstention_notes": abstention_notes(study),
         "naive": study.naive.set_index("metric").to_dict("index"),
         "choices": study.choices.set_index(["fit", "model"]).to_dict("index"),
         **scored_context(study),

@@ -112,6 +112,8 @@ class Scored(Results):
     class_metrics: pd.DataFrame = _table("tables/class_metrics.csv", _ESTIMATES)
     referrals: pd.DataFrame = _table("referrals.csv", "fold|malignant|risk|refer|predicted_malignant")
     referral_metrics: pd.DataFrame = _table("tables/referral_metrics.csv", f"images|{_ESTIMATES}")
+    outcomes: pd.DataFrame = _table("outcomes.csv", "fold|set_size|covered")
+    outcome_metrics: pd.DataFrame = _table("tables/outcome_metrics.csv", f"images|{_ESTIMATES}")
 
     def of_split(self, table: pd.DataFrame, split: str | None = None) -> pd.DataFrame:
         return table[table["split"].eq(split or self.main_split)]
@@ -122,9 +124,11 @@ class Scored(Results):
 
     def figures(self) -> "dict[str, Figure]":
         """The report's figures, by name; docs/api.md lists them."""
-        from skinfold.report.figures import draw_figures
+        from skinfold.report.figures import draw_answered, draw_figures
 
-        return draw_figures(self.of_split(self.predictions), self.class_names)
+        predictions = self.of_split(self.predictions)
+        answered = draw_answered(predictions, self.of_split(self.outcomes))
+        return draw_figures(predictions, self.class_names) | {"answered": answered}
 
 
 @dataclass(repr=False, eq=False)

@@ -53,13 +53,38 @@ def study_sentences(study: Study) -> list[str]:
         f"{rests[:-1]}, tested in {study.provenance['recipe']['folds']} folds. Photographs from another clinic or "
         "camera may score lower."
     )
-    if len(held := study.of_split(study.predictions, HOLDOUT)):
-        accuracy, f1 = (study.metric(name, split=HOLDOUT) for name in ("accuracy", "f1"))
-        sentences.append(
-            f"The final model, tested once on a holdout of {counted(held['path'].nunique(), 'other image')}, was right "
-            f"on {_percent(accuracy)}, with {'macro ' * (len(study.class_names) > 2)}F1 {_decimal(f1)}."
-        )
-    return sentences + _naive_sentences(study)
+    return sentences + holdout_sentences(study) + _naive_sentences(study)
+
+
+def holdout_sentences(study: Study) -> list[str]:
+    if not len(held := study.of_split(study.predictions, HOLDOUT)):
+        return []
+    accuracy, f1 = (study.metric(name, split=HOLDOUT) for name in ("accuracy", "f1"))
+    return [
+        f"The final model, tested once on a holdout of {counted(held['path'].nunique(), 'other image')}, was right "
+        f"on {_percent(accuracy)}, with {'macro ' * (len(study.class_names) > 2)}F1 {_decimal(f1)}."
+    ]
+
+
+def outcome_sentences(result: Scored) -> list[str]:
+    """How often the ensemble answers, and how often its sets hold the truth."""
+    table = result.of_split(result.outcome_metrics)
+    overall, by_class = table[table["class"].eq("")].set_index("metric"), table[table["class"].ne("")]
+    coverage, share = by_class[by_class["metric"].eq("coverage")].set_index("class")["value"], overall["value"]
+    aim = result.provenance["recipe"]["abstention"]["coverage"]
+    right = f", and was right on {_percent(overall.loc['accuracy_answered'])} of those" if share["answered"] else ""
+    return [
+        f"The ensemble answered for {share['answered']:.1%} of the test images{right}. It called "
+        f"{share['uncertain']:.1%} uncertain and {share['unlike']:.1%} unlike its training images.",
+        f"Its sets of possible classes aim to hold the true one for {aim:.0%} "
+        f"of each class. They did for {share['coverage']:.1%} of all images, and for {coverage.min():.1%} of "
+        f'"{coverage.idxmin()}", the least.',
+    ]
+
+
+def title(result: Results) -> str:
+    classes = result.class_names
+    return f"{classes[1]} against {classes[0]}" if len(classes) == 2 else f"A study of {len(classes)} classes"
 
 
 def _referral_sentences(result: Scored) -> list[str]:

@@ -22,6 +22,13 @@ def reliability_curve(labels: np.ndarray, probabilities: np.ndarray) -> tuple[np
     return stated[used] / counts[used], observed[used] / counts[used], counts[used]
 
 
+def answered_curve(is_right: np.ndarray, sureness: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The share of rows that are at least so sure, and the accuracy on them, from the surest down."""
+    _, level = np.unique(-sureness, return_inverse=True)
+    answered = np.bincount(level).cumsum()
+    return answered / len(level), np.bincount(level, is_right).cumsum() / answered
+
+
 def confusion(labels: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
     """Counts with a row for each true class and a column for each predicted one."""
     return np.bincount(labels * classes + predicted, minlength=classes**2).reshape(classes, classes)

@@ -6,7 +6,7 @@ from itertools import chain
 
 import numpy as np
 
-from skinfold.stats.metrics import Predictions, measure
+from skinfold.stats.metrics import Predictions, measure, ratio
 
 _Z = 1.959963984540054
 _CELLS = 2**21  # rows x resamples worked on at once, which bounds memory
@@ -30,7 +30,7 @@ def estimate(rows: Predictions, folds: np.ndarray, resamples: int, seed: int) ->
     _, fold_of = np.unique(folds, return_inverse=True)
     exact = np.zeros((groups, fold_of.max() + 2))
     exact[:, 0] = exact[rows.groups, fold_of + 1] = 1
-    measured = [_flat(rows, weights) for weights in chain([exact], _resampled(rows, resamples, seed))]
+    measured = [_flat(rows, weights) for weights in chain([exact], resampled(rows.groups, resamples, seed))]
 
     estimates = {}
     for key, (value, *by_fold) in measured[0].items():
@@ -48,15 +48,28 @@ def estimate(rows: Predictions, folds: np.ndarray, resamples: int, seed: int) ->
 
 def difference(a: Predictions, b: Predictions, resamples: int, seed: int) -> dict[str, tuple[float, ...]]:
     """For two sets of predictions of the same rows: each metric of a, of b, and the interval of b minus a."""
-    weightings = chain([np.ones((a.groups.max() + 1, 1))], _resampled(a, resamples, seed))
+    weightings = chain([np.ones((a.groups.max() + 1, 1))], resampled(a.groups, resamples, seed))
     (of_a, of_b), *drawn = ((measure(a, weights)[0], measure(b, weights)[0]) for weights in weightings)
     return {name: (*of_a[name], *of_b[name], *_percentiles([y[name] - x[name] for x, y in drawn])) for name in of_a}
 
 
-def _resampled(rows: Predictions, resamples: int, seed: int) -> Iterator[np.ndarray]:
+def shares(hits: np.ndarray, among: np.ndarray, groups: np.ndarray, resamples: int, seed: int) -> np.ndarray:
+    """For masks of proportions x rows: the share of `among` that are `hits`, and its interval, as proportions x 3."""
+    tops, bottoms = (np.array([np.bincount(groups, row) for row in mask]) for mask in (hits & among, among))
+    weightings = chain([np.ones((tops.shape[1], 1))], resampled(groups, resamples, seed))
+    values = np.concatenate([ratio(tops @ weights, bottoms @ weights) for weights in weightings], axis=1)
+    return np.array(
+        [
+            (value, *(wilson(value, int((bottom > 0).sum())) if value in (0, 1) else _percentiles([np.array(drawn)])))
+            for (value, *drawn), bottom in zip(values, bottoms, strict=True)
+        ]
+    )
+
+
+def resampled(of_rows: np.ndarray, resamples: int, seed: int) -> Iterator[np.ndarray]:
     """How often each group is drawn, as groups x resamples, a few resamples at a time."""
     random = np.random.default_rng(seed)
-    groups, chunk = int(rows.groups.max()) + 1, max(1, _CELLS // len(rows.labels))
+    groups, chunk = int(of_rows.max()) + 1, max(1, _CELLS // len(of_rows))
     for start in range(0, resamples, chunk):
         counts = [
             np.bincount(random.integers(groups, size=groups), minlength=groups)

@@ -40,28 +40,28 @@ def measure(rows: Predictions, weights: np.ndarray) -> tuple[dict[str, np.ndarra
     count = support.sum(axis=0)
     ranking = np.array([_ranking(labels == c, probabilities[:, c], rows.groups, weights) for c in range(classes)])
     by_class = {
-        "precision": _ratio(hits, called),
-        "recall": _ratio(hits, support),
-        "specificity": _ratio(count - support - called + hits, count - support),
-        "f1": _ratio(2 * hits, support + called),
+        "precision": ratio(hits, called),
+        "recall": ratio(hits, support),
+        "specificity": ratio(count - support - called + hits, count - support),
+        "f1": ratio(2 * hits, support + called),
         "auc": ranking[:, 0],
         "average_precision": ranking[:, 1],
     }
 
     def macro(values: np.ndarray, by: np.ndarray | int = 1) -> np.ndarray:
         counts = by * ((support > 0) & ~np.isnan(values))
-        return _ratio((counts * np.nan_to_num(values)).sum(axis=0), counts.sum(axis=0))
+        return ratio((counts * np.nan_to_num(values)).sum(axis=0), counts.sum(axis=0))
 
     def mean(value: np.ndarray) -> np.ndarray:
-        return _ratio(totals(np.zeros_like(labels), 1, value)[0], count)
+        return ratio(totals(np.zeros_like(labels), 1, value)[0], count)
 
     confidence, outcome = confidence_and_outcome(labels, probabilities)
     squared = ((probabilities - np.eye(classes)[labels]) ** 2).sum(axis=1)
     overall = {
-        "accuracy": _ratio(hits.sum(axis=0), count),
+        "accuracy": ratio(hits.sum(axis=0), count),
         "balanced_accuracy": macro(by_class["recall"]),
         **{name: values[1] if classes == 2 else macro(values) for name, values in by_class.items()},
-        "ece": _ratio(np.abs(totals(ece_bin(confidence), ECE_BINS, outcome - confidence)).sum(axis=0), count),
+        "ece": ratio(np.abs(totals(ece_bin(confidence), ECE_BINS, outcome - confidence)).sum(axis=0), count),
         "brier": mean(squared / 2 if classes == 2 else squared),
         "log_loss": mean(-np.log(probabilities[np.arange(len(labels)), labels].clip(np.finfo(float).eps))),
     }
@@ -95,7 +95,7 @@ def _ranking(
     positives, negatives = true.sum(axis=0), false_so_far[-1]
     outranked = (true * (false_so_far[1::2] - false[1::2] / 2)).sum(axis=0)
     precision = true_so_far / np.maximum(true_so_far + false_so_far[1::2], 1e-300)
-    return 1 - _ratio(outranked, positives * negatives), _ratio((true * precision).sum(axis=0), positives)
+    return 1 - ratio(outranked, positives * negatives), ratio((true * precision).sum(axis=0), positives)
 
 
 def _totals(
@@ -106,5 +106,5 @@ def _totals(
     return sparse.csr_array((values, (cell, groups)), shape=(cells, len(weights))) @ weights
 
 
-def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     return np.divide(top, bottom, out=np.full(top.shape, np.nan), where=bottom > 0)

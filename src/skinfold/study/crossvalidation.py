@@ -13,7 +13,7 @@ from skinfold.progress import Progress
 from skinfold.stats.intervals import difference
 from skinfold.stats.metrics import Predictions
 from skinfold.study.cohort import Cohort
-from skinfold.study.fitting import Ensemble, Results, best_on_validation, fit_ensemble, out_of_fold
+from skinfold.study.fitting import Ensemble, Results, best_on_validation, fit_ensemble, out_of_fold, with_abstention
 from skinfold.study.frozen import FrozenMembers
 from skinfold.study.members import Members
 from skinfold.study.recipe import Recipe
@@ -65,6 +65,7 @@ def cross_validate(
 
     with progress.timed("ensembles"):
         ensembles = [fit_ensemble(split, results, recipe, cohort.classes) for split in splits]
+        ensembles = [with_abstention(each, results, cohort.folded["group"].to_numpy(str), recipe) for each in ensembles]
     for ensemble in ensembles:
         ensemble.save(folder / "models", recipe, cohort.classes)
     if tuned:  # a naive split would double hours of training
@@ -82,7 +83,7 @@ def _against_naive(
     recipe, alone, groups = frozen.recipe, np.arange(len(labels)), cohort.folded["group"].factorize(sort=True)[0]
     splits = make_splits(labels, alone, 1 + assign_folds(labels, alone, recipe.folds, recipe.seed), recipe.seed)[:-1]
     splits = [replace(split, test=split.test[split.test < len(groups)]) for split in splits]
-    results = frozen.fit(splits, folder, "Training on a naive split")
+    results = frozen.fit(splits, folder, "Training on a naive split", novelty=False)
 
     def tested(by_fold: list[Ensemble]) -> Predictions:
         probabilities, predicted = out_of_fold(by_fold)

@@ -1,6 +1,5 @@
 """The public functions behind `skinfold data`."""
 
-import os
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from skinfold.errors import InputError, counted
-from skinfold.files import write_csv
+from skinfold.files import absolute, write_csv
 from skinfold.progress import Progress
 from skinfold.public.catalogue import catalogue, find_dataset
 from skinfold.public.ham20000 import PUBLISHED, merge_ham20000
@@ -35,7 +34,7 @@ def download(name: str, out: str | Path, quiet: bool = False) -> Path:
     """Fetch, check and unpack a known set into the folder `out`. Repeat the call to resume."""
     from skinfold.public.download import download_dataset
 
-    dataset, folder, progress = find_dataset(name), _absolute(out), Progress(quiet)
+    dataset, folder, progress = find_dataset(name), absolute(out), Progress(quiet)
     progress.say(f"{dataset.title}. Licence: {dataset.licence}. Cite: {dataset.citation}.")
     progress.say(f"{counted(download_dataset(dataset, folder, progress), 'image file')} in {folder}.")
     return folder
@@ -65,7 +64,7 @@ def build_mpox(data: Folders, out: str | Path, quiet: bool = False) -> Built:
 
 
 def _build(merge_from: Callable[[list[Path]], Merge], data: Folders, out: str | Path, quiet: bool) -> Built:
-    paths, table = [_absolute(each) for each in ([data] if isinstance(data, str | Path) else data)], _absolute(out)
+    paths, table = [absolute(each) for each in ([data] if isinstance(data, str | Path) else data)], absolute(out)
     if table.suffix.lower() != ".csv":
         raise InputError(f"--out names the table to write, such as {table.name}.csv.")
     ledger = table.with_suffix(".ledger.csv")
@@ -90,7 +89,3 @@ def _build(merge_from: Callable[[list[Path]], Merge], data: Folders, out: str | 
         )
     Progress(quiet).say("\n".join([*lines, "", f"Table:   {table}", f"Ledger:  {ledger}"]))
     return built
-
-
-def _absolute(path: str | Path) -> Path:
-    return Path(os.path.abspath(Path(path).expanduser()))

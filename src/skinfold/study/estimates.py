@@ -17,6 +17,7 @@ from skinfold.study.recipe import Recipe
 from skinfold.study.tuned import TRAINING_SAMPLE, TunedMembers
 from skinfold.threads import in_threads
 from skinfold.training.device import threads_each
+from skinfold.training.finetune import NOVELTY_SAMPLE
 from skinfold.training.head import HeadSettings, train_heads
 
 Stages = dict[tuple[str, str], float]  # seconds by backbone and stage
@@ -68,8 +69,8 @@ def seconds_for_tuning(tuned: TunedMembers, recipe: Recipe, holdout: int, progre
             advance(1)
     rounds = -(-len(tuned.fits) // tuned.lanes.count)  # the last round of fits may leave lanes idle
     for fit in tuned.fits:
-        views = (len(fit.side.validation.rows) + len(fit.test) + holdout) * fit.tuning.views
-        views += min(TRAINING_SAMPLE, len(fit.side.originals.rows))
+        views = (len(fit.side.validation.rows) + len(fit.test) + holdout) * (fit.tuning.views + 1)
+        views += sum(min(most, len(fit.side.originals.rows)) for most in (TRAINING_SAMPLE, NOVELTY_SAMPLE))
         jobs = {
             "search": (recipe.search.trials / tuned.lanes.count, recipe.search.for_trial(fit.tuning), 0),
             "fine-tuning": (rounds / len(tuned.fits), fit.tuning, views),

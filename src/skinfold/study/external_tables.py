@@ -11,6 +11,7 @@ from skinfold.stats.intervals import estimate
 from skinfold.study import findings
 from skinfold.study.cohort import Cohort
 from skinfold.study.fingerprints import Fingerprints
+from skinfold.study.outcomes import outcome_table
 from skinfold.study.recipe import Recipe
 from skinfold.study.scoring import as_arrays, referral_table
 
@@ -55,6 +56,7 @@ def data_tables(cohort: Cohort, classes: list[str], ties: pd.DataFrame, seen: Fi
 def score_tables(everything: "Unseen", study: Study, recipe: Recipe) -> dict[str, pd.DataFrame]:
     clean = everything.only(everything.images["role"].ne(OVERLAP).to_numpy())
     predictions, referrals = clean.scored.predictions(), clean.referrals()
+    outcomes = clean.scored.outcomes()
     metrics, class_metrics = clean.scored.metrics(recipe.resamples, recipe.seed)
 
     def estimated(rows: pd.DataFrame) -> pd.DataFrame:
@@ -77,6 +79,8 @@ def score_tables(everything: "Unseen", study: Study, recipe: Recipe) -> dict[str
         "contrast": _with_gaps(contrast[["on", *contrast.columns[:-1]]]),
         "referrals": referrals,
         "referral_metrics": referral_table(referrals, recipe.resamples, recipe.seed),
+        "outcomes": outcomes,
+        "outcome_metrics": outcome_table(outcomes, clean.classes, recipe.resamples, recipe.seed),
     }
 
 

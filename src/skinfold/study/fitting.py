@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from skinfold.decisions.abstention import Abstention
 from skinfold.decisions.decider import Decider
 from skinfold.decisions.referral import Referral
 from skinfold.decisions.scores import merit, validation_scores
@@ -42,6 +43,21 @@ def fit_ensemble(split: Split, results: Results, recipe: Recipe, classes: list[s
         probabilities, sensitivity = decider.probabilities(held_out)[-1], recipe.referral.sensitivity
         decider = replace(decider, referral=Referral.fit(probabilities, split.held_out.labels, malignant, sensitivity))
     return Ensemble(split, decider, held_out, logits("test"))
+
+
+def with_abstention(ensemble: Ensemble, results: Results, groups: np.ndarray, recipe: Recipe) -> Ensemble:
+    """`groups` has every row's."""
+    decider, held_out = ensemble.decider, ensemble.split.held_out
+    probabilities = decider.probabilities(ensemble.held_out_logits)[-1]
+    novelty = decider.novelty(by_member(results, ensemble.split, "held_out_novelty", recipe))
+    fitted = Abstention.fit(
+        probabilities, novelty, held_out.labels, groups[held_out.rows], recipe.abstention, recipe.seed
+    )
+    return replace(ensemble, decider=replace(decider, abstention=fitted))
+
+
+def by_member(results: Results, split: Split, name: str, recipe: Recipe) -> np.ndarray:
+    return np.stack([results[split.name, backbone][name] for backbone in recipe.backbones])
 
 
 def best_on_validation(ensembles: list[Ensemble], recipe: Recipe) -> Ensemble:

@@ -1,6 +1,5 @@
 """The jobs of the frozen members: a head for each backbone and split."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 from skinfold.files import Arrays, Record, digest
 from skinfold.images.store import ImageStore
 from skinfold.progress import Progress
-from skinfold.study.jobs import Batch, Job
+from skinfold.study.jobs import NOVELTY, Batch, Job
 from skinfold.study.recipe import Recipe
 from skinfold.study.sides import Split
 from skinfold.threads import cores
@@ -18,6 +17,7 @@ from skinfold.training.device import threads_each
 from skinfold.training.features import Extractor
 from skinfold.training.head import HeadSettings
 from skinfold.training.learner import FrozenLearner
+from skinfold.training.novelty import METHOD
 
 
 def head_workers(recipe: Recipe) -> int:
@@ -35,29 +35,28 @@ class FrozenMembers:
     keys: list[str]
     progress: Progress
 
-    def fit(self, splits: list[Split], folder: Path, title: str) -> dict[tuple[str, str], Arrays]:
+    def fit(self, splits: list[Split], folder: Path, title: str, novelty: bool = True) -> dict[tuple[str, str], Arrays]:
         """Each result by its split's and its backbone's name."""
-
-        def job(split: Split, member: int) -> Job:
-            return self._job(folder, split, member, lambda: advance(1))
-
         wanted = [(split, member) for split in splits for member in range(len(self.extractors))]
-        batch = Batch([job(*each) for each in wanted])
+        batch = Batch([self._job(folder, *each, novelty) for each in wanted])
         if batch.pending:
-            _ = self._learners
+            _ = self._learners, self._decoys
         # One thread each also makes a head the same on any number of cores.
         with self.progress.bar(title, len(batch.pending)) as advance, self.progress.timed("heads"), threads_each(1):
-            results = batch.run(head_workers(self.recipe))
+            results = batch.run(head_workers(self.recipe), advance)
         names = [(split.name, self.extractors[member].backbone.name) for split, member in wanted]
         return dict(zip(names, results, strict=True))
 
-    def _job(self, folder: Path, split: Split, member: int, done: Callable[[], None]) -> Job:
+    def _job(self, folder: Path, split: Split, member: int, with_novelty: bool) -> Job:
         def work() -> Arrays:
-            learner = self._learners[member]
+            learner, is_held_out = self._learners[member], np.isin(split.side.rows, split.held_out.rows)
             head, held_out = learner.fit(split.side)
-            done()
-            held_out = held_out[np.isin(split.side.rows, split.held_out.rows)]
-            return head.arrays | {"held_out": held_out, "test": learner.logits(head, split.test)}
+            result = head.arrays | {"held_out": held_out[is_held_out], "test": learner.logits(head, split.test)}
+            if with_novelty:
+                novelty, held_out = learner.fit_novelty(split.side, self._decoys[member])
+                result |= novelty.arrays(NOVELTY) | {"held_out_novelty": held_out[is_held_out]}
+                result["test_novelty"] = learner.novelty(novelty, split.test)
+            return result
 
         extractor = self.extractors[member]
         inputs = digest(
@@ -66,8 +65,13 @@ class FrozenMembers:
         return Job(Record(folder / split.name / f"{extractor.backbone.name}.safetensors", inputs), work)
 
     @cached_property
+    def _decoys(self) -> list[np.ndarray]:
+        with self.progress.timed("features"):
+            return [each.decoy_features(self.store.cache) for each in self.extractors]
+
+    @cached_property
     def _shared_inputs(self) -> str:
-        return digest(self.keys, self.classes, self.recipe.seed, self.recipe.head.model_dump())
+        return digest(self.keys, self.classes, self.recipe.seed, self.recipe.head.model_dump(), METHOD)
 
     @cached_property
     def _learners(self) -> list[FrozenLearner]:

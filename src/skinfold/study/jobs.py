@@ -7,7 +7,10 @@ from skinfold.errors import InputError, counted
 from skinfold.files import Arrays, Record
 from skinfold.threads import in_threads
 
-WEIGHTS = "weights/"  # arrays with this prefix stay on disk: a study's networks together would fill the memory
+WEIGHTS, NOVELTY = (
+    "weights/",
+    "novelty/",
+)  # arrays with these prefixes stay on disk: together they would fill the memory
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Job:
 
     def _finished(self, arrays: Arrays) -> Arrays:
         self.result.checkpoint.path.unlink(missing_ok=True)
-        return {name: array for name, array in arrays.items() if not name.startswith(WEIGHTS)}
+        return {name: array for name, array in arrays.items() if not name.startswith((WEIGHTS, NOVELTY))}
 
 
 class Batch:
@@ -39,9 +42,9 @@ class Batch:
         self.is_pending = [result is None for result in self._saved]
         self.pending = [job for job, is_pending in zip(jobs, self.is_pending, strict=True) if is_pending]
 
-    def run(self, workers: int) -> list[Arrays]:
+    def run(self, workers: int, advance: Callable[[int], None] = lambda jobs: None) -> list[Arrays]:
         """Every job's result, running the unfinished ones in threads. One that is refused lets the others finish."""
-        outcomes = list(in_threads(_attempt, self.pending, workers, ahead=len(self.pending)))
+        outcomes = list(in_threads(lambda job: _attempt(job, advance), self.pending, workers, ahead=len(self.pending)))
         fresh = [each for each in outcomes if not isinstance(each, InputError)]
         if errors := [each for each in outcomes if isinstance(each, InputError)]:
             errors.sort(key=lambda error: type(error) is InputError)  # first, any kind that the caller may remedy
@@ -50,8 +53,10 @@ class Batch:
         return [result or fresh.pop(0) for result in self._saved]
 
 
-def _attempt(job: Job) -> Arrays | InputError:
+def _attempt(job: Job, advance: Callable[[int], None]) -> Arrays | InputError:
     try:
         return job.run()
     except InputError as error:
         return type(error)(str(error))  # without the traceback, which would keep the job's tensors alive
+    finally:
+        advance(1)

@@ -15,7 +15,7 @@ from skinfold.study.request import Data, RunKeywords, resolve
 
 
 def run(data: Data, out: str | Path, **keywords: Unpack[RunKeywords]) -> Study:
-    """Read, audit, split, train, calibrate, combine, test and report. Repeat the call to resume.
+    """Read, audit, split, train, calibrate, combine, test, report and export. Repeat the call to resume.
 
     `data` is one or more folders or tables. The keywords are the options of `skinfold run`.
     """
@@ -27,6 +27,7 @@ def run(data: Data, out: str | Path, **keywords: Unpack[RunKeywords]) -> Study:
 
         # torch takes seconds to import, which a mistake in the input should not have to wait for.
         from skinfold.study.crossvalidation import cross_validate
+        from skinfold.study.exporting import Exporter, export_warnings
         from skinfold.study.members import find_members
         from skinfold.study.saved import SavedModels
         from skinfold.study.study_tables import study_tables
@@ -35,7 +36,7 @@ def run(data: Data, out: str | Path, **keywords: Unpack[RunKeywords]) -> Study:
         store = ImageStore(Cache())
         members = find_members(recipe, keywords.get("device", "auto"))
         members.check(store.cache)
-        for note in members.notes:
+        for note in members.notes + export_warnings(members, store.cache, progress):
             progress.say(note)
 
         cohort = examine(request, manifest, store, [square_view(recipe.image_size)])
@@ -43,10 +44,13 @@ def run(data: Data, out: str | Path, **keywords: Unpack[RunKeywords]) -> Study:
         folder.mark(request.out, "run", request.settings, cohort.fingerprint)
 
         fitted = cross_validate(cohort, recipe, members, store, request.out, progress)
+        models, final = (
+            SavedModels(request.out, recipe, cohort.classes, members, store, progress),
+            fitted.final.split.name,
+        )
         if len(cohort.holdout):  # only now that the final model is chosen and saved
             with progress.timed("holdout"):
-                models, final = SavedModels(request.out, recipe, cohort.classes, members, store, progress), fitted.final
-                fitted.holdout = apply_models(models, final.split.name, cohort.holdout, HOLDOUT, request.out / HOLDOUT)
+                fitted.holdout = apply_models(models, final, cohort.holdout, HOLDOUT, request.out / HOLDOUT)
         with progress.timed("metrics"):
             tables = study_tables(cohort, fitted, recipe)
         with progress.timed("fingerprints"):
@@ -57,9 +61,17 @@ def run(data: Data, out: str | Path, **keywords: Unpack[RunKeywords]) -> Study:
         study.provenance |= {
             "weights": {each.name: {"timm": each.tag, "sha256": each.sha256} for each in members.backbones},
             "fine_tuned": {name: recipe.tuning_of(name).model_dump() for name in recipe.fine_tuned},
-            "final_model": fitted.final.split.name,
+            "final_model": final,
             "notes": members.notes + fitted.notes,
         }
+        with progress.timed("export"):
+            Exporter(models, study).write()
         publish(study, request, cohort, store)
-    progress.say("\n".join(["", *summary(study), "", *where(study)]))
+    progress.say("\n".join(["", *summary(study), "", *where(study), _how_to_try(study)]))
     return study
+
+
+def _how_to_try(study: Study) -> str:
+    if failure := study.provenance["model"].get("failure"):
+        return f"There is no model to predict with, because {failure}."
+    return f'Try the model:              skinfold serve "{study.folder}"'

@@ -16,6 +16,7 @@ from skinfold.study import estimates, findings, folder
 from skinfold.study.auditing import audit_views
 from skinfold.study.cohort import check_trainable, fingerprint, form_cohort
 from skinfold.study.crossvalidation import plan_training
+from skinfold.study.exporting import export_warnings
 from skinfold.study.members import find_members
 from skinfold.study.overview import describe_cohort
 from skinfold.study.request import Data, RunKeywords, resolve
@@ -82,7 +83,9 @@ def plan(data: Data, out: str | Path | None = None, **keywords: Unpack[RunKeywor
 
     if recipe.audit.content:
         say("The content audit has not run yet, and may merge some of these groups.")
-    for note in members.notes + (tuned.notes if tuned else []):
+    for note in (
+        members.notes + (tuned.notes if tuned else []) + export_warnings(members, store.cache, request.progress)
+    ):
         say(note)
     what = f"{recipe.folds} folds and a final model, with {counted(len(members.backbones), 'backbone')}"
     if tuned:

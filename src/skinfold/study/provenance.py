@@ -6,11 +6,11 @@ from typing import Any
 
 import cv2
 
-from skinfold import __version__
 from skinfold.study.cohort import Cohort
 from skinfold.study.folder import FORMAT
 from skinfold.study.recipe import Recipe
 from skinfold.threads import cores
+from skinfold.version import __version__
 
 _LIBRARIES = {"numpy", "scipy", "pandas", "pillow", "scikit-learn", "torch", "timm", "faiss-cpu", "optuna"}
 

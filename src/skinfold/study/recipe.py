@@ -7,6 +7,7 @@ from pydantic import Field
 
 from skinfold.datasets.diagnoses import is_cancer
 from skinfold.datasets.labels import find_class
+from skinfold.decisions.abstention import AbstentionSettings
 from skinfold.decisions.decider import Policy
 from skinfold.decisions.ensemble import EnsembleSettings
 from skinfold.decisions.precision import Targets
@@ -89,6 +90,7 @@ class Recipe(Table):
     targets: Targets
     ensemble: EnsembleSettings
     referral: ReferralRecipe
+    abstention: AbstentionSettings
     audit: AuditRecipe
     msld: MsldRecipe
     head: HeadRecipe

@@ -1,6 +1,5 @@
 """The arguments of the public functions, resolved."""
 
-import os
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, fields
@@ -13,7 +12,7 @@ from skinfold.datasets.labels import Relabel, read_label_map, relabel
 from skinfold.datasets.manifest import Manifest, read_manifest
 from skinfold.datasets.source import ReadKeywords, ReadOptions
 from skinfold.errors import InputError
-from skinfold.files import write_csv
+from skinfold.files import absolute, write_csv
 from skinfold.leakage.review import COLUMNS, read_review
 from skinfold.progress import Progress
 from skinfold.study.cohort import check_classes
@@ -140,7 +139,7 @@ def _request(data: Data, out: str | Path | None, given: Mapping[str, Any], allow
         raise TypeError(f"unexpected keyword argument {name!r}")
     return Request(
         data=[data] if isinstance(data, str | Path) else list(data),
-        out=None if out is None else Path(os.path.abspath(Path(out).expanduser())),
+        out=None if out is None else absolute(out),
         recipe=recipe,
         options=ReadOptions(**{each.name: given[each.name] for each in fields(ReadOptions) if each.name in given}),
         review=Path(given["review"]).expanduser() if given.get("review") else None,

@@ -12,23 +12,29 @@ from skinfold.errors import InputError
 from skinfold.files import Arrays, Record, digest, read_arrays
 from skinfold.images.store import ImageStore
 from skinfold.progress import Progress
-from skinfold.study.jobs import WEIGHTS, Batch, Job
+from skinfold.study.jobs import NOVELTY, WEIGHTS, Batch, Job
 from skinfold.study.members import Members
 from skinfold.study.recipe import Recipe
+from skinfold.training.device import Device
 from skinfold.training.finetune import restore
 from skinfold.training.head import Head
 from skinfold.training.lanes import Lanes
-from skinfold.training.network import Blueprint
+from skinfold.training.network import Blueprint, Classifier
+from skinfold.training.novelty import Novelty
 from skinfold.training.pixels import Pixels
-from skinfold.training.views import predict
+from skinfold.training.views import batch_size, features_of, predict
 
 
 @dataclass(frozen=True)
 class Applied:
-    """One fit's decider, and its members' logits for the new images."""
+    """One fit's decider, and its members' logits and novelty for the new images."""
 
     decider: Decider
     logits: np.ndarray
+    novelty: np.ndarray
+
+    def only(self, wanted: np.ndarray) -> "Applied":
+        return Applied(self.decider, self.logits[:, wanted], self.novelty[:, wanted])
 
 
 @dataclass
@@ -42,36 +48,54 @@ class SavedModels:
     store: ImageStore
     progress: Progress
 
-    def apply(self, fits: list[str], keys: list[str], folder: Path) -> dict[str, Applied]:
-        """For each fit, such as `fold-1`. Logits are kept under `folder`, so that this can resume."""
-        deciders = {fit: self._decider(fit) for fit in fits}
-        logits: dict[tuple[str, str], np.ndarray] = {}
+    def apply(self, fits: list[str], final: str, keys: list[str], folder: Path) -> dict[str, Applied]:
+        """For each fit, such as `fold-1`. Only the `final` one's novelty is measured.
+
+        Results are kept under `folder`, so that this can resume.
+        """
+        deciders = {fit: self.decider(fit) for fit in fits}
+        found: dict[tuple[str, str], Arrays] = {}
         for extractor in self.members.frozen:
             name, features = extractor.backbone.name, extractor.features(self.store, keys, self.progress)
-            logits |= {(fit, name): Head(self._arrays(fit, name)).logits(features) for fit in fits}
+            found |= {(fit, name): {"logits": self.head(fit, name).logits(features)} for fit in fits}
+            found[final, name]["novelty"] = self.novelty(final, name).of(features)
         if wanted := [(fit, blueprint) for blueprint in self.members.tuned for fit in fits]:
 
             def job(fit: str, blueprint: Blueprint) -> Job:
-                def work() -> Arrays:
-                    result = {"logits": self._predict(fit, blueprint, keys)}
-                    advance(1)
-                    return result
-
-                inputs = digest(keys, deciders[fit].to_json(), self.members.device.precision)
-                return Job(Record(folder / fit / f"{blueprint.backbone.name}.safetensors", inputs), work)
+                inputs = digest(keys, deciders[fit].to_json(), self.members.device.precision, fit == final)
+                record = Record(folder / fit / f"{blueprint.backbone.name}.safetensors", inputs)
+                return Job(record, lambda: self._predict(fit, blueprint, keys, fit == final))
 
             batch = Batch([job(*each) for each in wanted])
             with self._lanes.open(), self.progress.bar("Applying the models", len(batch.pending)) as advance:
-                results = batch.run(self._lanes.count)
-            logits |= {(fit, of.backbone.name): one["logits"] for (fit, of), one in zip(wanted, results, strict=True)}
-        return {fit: Applied(deciders[fit], np.stack([logits[fit, n] for n in self.recipe.backbones])) for fit in fits}
+                results = batch.run(self._lanes.count, advance)
+            found |= {(fit, of.backbone.name): one for (fit, of), one in zip(wanted, results, strict=True)}
 
-    def _predict(self, fit: str, blueprint: Blueprint, keys: list[str]) -> np.ndarray:
-        name, device = blueprint.backbone.name, self.members.device
+        def stacked(fit: str, what: str) -> np.ndarray:
+            return np.stack([found[fit, name].get(what, np.empty((len(keys), 0))) for name in self.recipe.backbones])
+
+        return {fit: Applied(deciders[fit], stacked(fit, "logits"), stacked(fit, "novelty")) for fit in fits}
+
+    def head(self, fit: str, name: str) -> Head:
+        return Head(self._arrays(fit, name))
+
+    def novelty(self, fit: str, name: str) -> Novelty:
+        return Novelty.from_arrays(self._arrays(fit, name), NOVELTY)
+
+    def network(self, fit: str, blueprint: Blueprint, device: Device) -> Classifier:
+        model = blueprint.build(len(self.classes), device.torch)
+        return restore(model, self._arrays(fit, blueprint.backbone.name), WEIGHTS)
+
+    def _predict(self, fit: str, blueprint: Blueprint, keys: list[str], with_novelty: bool) -> Arrays:
+        name, device, rows = blueprint.backbone.name, self.members.device, np.arange(len(keys))
         pixels = Pixels(self.store, keys, self.recipe.image_size, device)
         with self._lanes.take():
-            model = restore(blueprint.build(len(self.classes), device.torch), self._arrays(fit, name), WEIGHTS)
-            return predict(model, pixels, np.arange(len(keys)), self.recipe.tuning_of(name).views, device)[0]
+            model = self.network(fit, blueprint, device)
+            result = {"logits": predict(model, pixels, rows, self.recipe.tuning_of(name).views, device)[0]}
+            if with_novelty:
+                features = features_of(model, pixels.batches(rows, batch_size(device)), device)
+                result["novelty"] = self.novelty(fit, name).of(features)
+        return result
 
     @cached_property
     def _lanes(self) -> Lanes:
@@ -84,7 +108,7 @@ class SavedModels:
             return arrays
         raise _damaged(path)
 
-    def _decider(self, fit: str) -> Decider:
+    def decider(self, fit: str) -> Decider:
         path = self.run / "models" / fit / "ensemble.json"
         try:
             return Decider.from_json(json.loads(path.read_bytes()))

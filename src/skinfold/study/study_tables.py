@@ -6,7 +6,8 @@ from skinfold.report.results import CV, ENSEMBLE
 from skinfold.study import choices, comparing
 from skinfold.study.cohort import Cohort
 from skinfold.study.crossvalidation import Fitted
-from skinfold.study.fitting import out_of_fold
+from skinfold.study.fitting import by_member, out_of_fold
+from skinfold.study.outcomes import outcome_rows, outcome_table
 from skinfold.study.recipe import Recipe
 from skinfold.study.scoring import metric_tables, prediction_table, referral_rows, referral_table
 
@@ -19,11 +20,18 @@ def study_tables(cohort: Cohort, fitted: Fitted, recipe: Recipe) -> dict[str, pd
         referral_rows(images.iloc[each.split.test], CV, each.decider, each.test_logits, classes)
         for each in fitted.by_fold
     ]
+    outcomes = []
+    for each in fitted.by_fold:
+        found = each.decider.outcomes(each.test_logits, by_member(fitted.results, each.split, "test_novelty", recipe))
+        outcomes.append(outcome_rows(images.iloc[each.split.test], CV, found, classes))
     if fitted.holdout:
+        outcomes.append(fitted.holdout.outcomes())
         predictions.append(fitted.holdout.predictions())
         metrics.append(fitted.holdout.metrics(recipe.resamples, recipe.seed))
         referrals.append(fitted.holdout.referrals())
-    referred = pd.concat(referrals).sort_values(["split", "path"], ignore_index=True)
+    referred, answered = (
+        pd.concat(each).sort_values(["split", "path"], ignore_index=True) for each in (referrals, outcomes)
+    )
     naive = [(metric, *values) for metric, values in fitted.naive.items()]
     return {
         "predictions": pd.concat(predictions, ignore_index=True),
@@ -31,6 +39,8 @@ def study_tables(cohort: Cohort, fitted: Fitted, recipe: Recipe) -> dict[str, pd
         "class_metrics": pd.concat([by_class for _, by_class in metrics], ignore_index=True),
         "referrals": referred,
         "referral_metrics": referral_table(referred, recipe.resamples, recipe.seed),
+        "outcomes": answered,
+        "outcome_metrics": outcome_table(answered, classes, recipe.resamples, recipe.seed),
         "comparisons": comparing.comparison_table(fitted, labels, recipe),
         "fold_metrics": comparing.fold_table(fitted, labels, recipe, classes),
         "choices": choices.choice_table(fitted, recipe, classes),

@@ -12,10 +12,10 @@ from skinfold.errors import InputError, counted
 from skinfold.files import Arrays, Record, digest
 from skinfold.images.store import ImageStore
 from skinfold.progress import Progress
-from skinfold.study.jobs import WEIGHTS, Batch, Job
+from skinfold.study.jobs import NOVELTY, WEIGHTS, Batch, Job
 from skinfold.study.recipe import Recipe
 from skinfold.study.sides import Split
-from skinfold.training import finetune
+from skinfold.training import finetune, novelty
 from skinfold.training.device import Device
 from skinfold.training.draws import TuningSide
 from skinfold.training.history import History
@@ -139,20 +139,22 @@ class TunedMembers:
 
     def _final(self, fit: Fit, folder: Path) -> tuple[Job, int]:
         record = self._record(folder / fit.fold / f"{fit.model}.safetensors", fit, fit.tuning)
-        tuner = self._tuners[fit.model]
+        tuner, unseen = self._tuners[fit.model], {"held_out": fit.side.validation.rows, "test": fit.test}
 
         def work() -> Arrays:
             with self.lanes.take():
                 model, history = tuner.fit(fit.side, fit.tuning, record.checkpoint, self._advance)
                 result = {"history": history.to_array()} | finetune.arrays(model.state_dict(), WEIGHTS)
-                for name, rows in {"held_out": fit.side.validation.rows, "test": fit.test}.items():
+                for name, rows in unseen.items():
                     result[name], result[f"{name}_plain"] = logits = tuner.logits(model, rows, fit.tuning.views)
                     if not np.isfinite(logits).all():
                         raise InputError(
                             f"Training {fit.model} diverged in {fit.title}. "
                             "Use a smaller --set finetune.learning_rate=X, with another --out."
                         )
-                result |= _on_its_own_images(tuner, model, fit.side)
+                measures = tuner.novelty(model, fit.side)
+                result |= {f"{name}_novelty": measures.of(tuner.features(model, rows)) for name, rows in unseen.items()}
+                result |= measures.arrays(NOVELTY) | _on_its_own_images(tuner, model, fit.side)
             self._progress.note(
                 f"{fit.model}, {fit.title}: {counted(len(history.rows), 'epoch')}; "
                 f"validation AUC {history.best_scores['auc']:.3f} at epoch {history.best + 1}."
@@ -167,7 +169,7 @@ class TunedMembers:
             (self._keys[e.rows].tolist(), e.labels.tolist()) for e in (side.originals, side.augmented, side.validation)
         ]
         inputs = digest(
-            [finetune.METHOD, backbone.tag, backbone.sha256, fit.blueprint.image_size, self._classes],
+            [finetune.METHOD, novelty.METHOD, backbone.tag, backbone.sha256, fit.blueprint.image_size, self._classes],
             [self._device.torch.type, self._device.precision, tuning.model_dump(), targets and targets.model_dump()],
             [side.seed, examples, self._keys[fit.test].tolist()],
         )

@@ -8,6 +8,7 @@ import pandas as pd
 
 from skinfold.report.results import ENSEMBLE
 from skinfold.stats.metrics import Predictions, measure
+from skinfold.study.outcomes import outcome_rows
 from skinfold.study.saved import Applied, SavedModels
 from skinfold.study.scoring import metric_tables, prediction_table, referral_rows
 
@@ -24,7 +25,7 @@ class Unseen:
     classes: list[str]
 
     def only(self, wanted: np.ndarray) -> "Unseen":
-        *by_fold, final = (Applied(each.decider, each.logits[:, wanted]) for each in [*self.by_fold, self.final])
+        *by_fold, final = (each.only(wanted) for each in [*self.by_fold, self.final])
         return Unseen(self.split, self.images[wanted], by_fold, final, self.backbones, self.classes)
 
     @property
@@ -64,6 +65,10 @@ class Unseen:
         overall_table, class_table = metric_tables(self.predictions(), self.classes, resamples, seed)
         return with_spread(overall_table), with_spread(class_table)
 
+    def outcomes(self) -> pd.DataFrame:
+        found = self.final.decider.outcomes(self.final.logits, self.final.novelty)
+        return outcome_rows(self.images.assign(fold=pd.NA), self.split, found, self.classes)
+
     def referrals(self) -> pd.DataFrame:
         return referral_rows(
             self.images.assign(fold=pd.NA), self.split, self.final.decider, self.final.logits, self.classes
@@ -73,6 +78,6 @@ class Unseen:
 def apply_models(models: SavedModels, final: str, images: pd.DataFrame, split: str, folder: Path) -> Unseen:
     """Every fold's models, and the `final` fit's, on `images`."""
     folds = [f"fold-{number}" for number in range(1, models.recipe.folds + 1)]
-    applied = models.apply(list(dict.fromkeys([*folds, final])), images["key"].tolist(), folder)
+    applied = models.apply(list(dict.fromkeys([*folds, final])), final, images["key"].tolist(), folder)
     by_fold = [applied[name] for name in folds]
     return Unseen(split, images, by_fold, applied[final], models.recipe.backbones, models.classes)

@@ -25,6 +25,12 @@ class Backbone:
     file: Path | None
     sha256: str
 
+    @property
+    def licence(self) -> str:
+        """Of the published weights, as timm states it."""
+        config = timm.get_pretrained_cfg(self.tag)
+        return (config and config.license) or "not stated"
+
     def build(self, size: int, **options: Any) -> torch.nn.Module:
         """The network without its classifier, in evaluation mode."""
         config = timm.get_pretrained_cfg(self.tag)

@@ -1,4 +1,4 @@
-"""A frozen backbone as a function from pixels to one feature vector, pooled from several depths."""
+"""A backbone as a function from pixels to one feature vector, pooled from several depths."""
 
 from typing import Any
 
@@ -13,12 +13,7 @@ _WIDEST = 800  # channels; of a wider map only the mean is kept
 
 
 class Embedder(torch.nn.Module):
-    """Takes bytes as images x height x width x 3.
-
-    The last layer of an ImageNet model has discarded much of the colour and texture that tell lesions apart.
-    So each stage adds its channels' mean, spread and mean over the middle, where a lesion usually is.
-    A vision transformer gives its class token in place of the spread.
-    """
+    """Takes bytes as images x height x width x 3."""
 
     mean: torch.Tensor
     std: torch.Tensor
@@ -28,28 +23,38 @@ class Embedder(torch.nn.Module):
         self.network = network
         for name in ("mean", "std"):
             self.register_buffer(name, 255 * torch.tensor(network.pretrained_cfg[name]).view(1, 3, 1, 1))
-        self.taps: dict[str, Any] | None = None
-        if hasattr(network, "forward_intermediates"):
-            self.taps = {}
-            blocks = len(network.feature_info)
-            if blocks > _MOST_STAGES:
-                self.taps["indices"] = [round(depth * blocks) - 1 for depth in _DEPTHS]
-                self.taps["norm"] = True
-                if isinstance(network, VisionTransformer) and network.num_prefix_tokens:
-                    self.taps["return_prefix_tokens"] = True
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
-        images = (pixels.permute(0, 3, 1, 2).float() - self.mean) / self.std  # channels-last, as the bytes are
-        if self.taps is None:
-            return self.network(images).float()
-        last, maps = self.network.forward_intermediates(images, **self.taps)
-        if "return_prefix_tokens" in self.taps:
-            parts = [part for each, prefix in maps for part in (prefix[:, 0], _mean(each), _middle(each))]
-        else:
-            parts = [self.network.forward_head(last, pre_logits=True)]
-            for each in maps:
-                parts += [_mean(each), _spread(each), _middle(each)] if each.shape[1] <= _WIDEST else [_mean(each)]
-        return torch.cat([part.float() for part in parts], dim=1)
+        return self.features(pixels.permute(0, 3, 1, 2).float())  # channels-last, as the bytes are
+
+    def features(self, images: torch.Tensor) -> torch.Tensor:
+        """Of images x 3 x height x width, from 0 to 255."""
+        return pooled(self.network, (images - self.mean) / self.std)
+
+
+def pooled(network: Any, images: torch.Tensor, output_first: bool = False) -> torch.Tensor:
+    """The last layer of an ImageNet model has discarded much of the colour and texture that tell lesions apart.
+
+    So each stage adds its channels' mean, spread and mean over the middle, where a lesion usually is.
+    A vision transformer gives its class token in place of the spread.
+    With `output_first`, the features begin with the network's own output.
+    """
+    if not hasattr(network, "forward_intermediates"):
+        return network(images).float()
+    taps: dict[str, Any] = {}
+    if (blocks := len(network.feature_info)) > _MOST_STAGES:
+        taps = {"indices": [round(depth * blocks) - 1 for depth in _DEPTHS], "norm": True}
+    is_transformer = isinstance(network, VisionTransformer)
+    if taps and is_transformer and network.num_prefix_tokens:
+        last, maps = network.forward_intermediates(images, return_prefix_tokens=True, **taps)
+        parts = [network.forward_head(last)] if output_first else []
+        parts += [part for each, prefix in maps for part in (prefix[:, 0], _mean(each), _middle(each))]
+    else:
+        last, maps = network.forward_intermediates(images, **taps)
+        parts = [network.forward_head(last, pre_logits=not output_first)]
+        for each in maps:
+            parts += [_mean(each), _spread(each), _middle(each)] if each.shape[1] <= _WIDEST else [_mean(each)]
+    return torch.cat([part.float() for part in parts], dim=1)
 
 
 def _mean(maps: torch.Tensor) -> torch.Tensor:

@@ -7,8 +7,10 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from skinfold.cache import Cache
 from skinfold.errors import InputError
 from skinfold.files import digest
+from skinfold.images import decoys
 from skinfold.images.store import ImageStore, square_view
 from skinfold.progress import Progress
 from skinfold.threads import cores, in_threads
@@ -43,9 +45,19 @@ class Extractor:
                 advance(len(batch))
         return np.stack([rows[key] for key in keys])
 
+    def decoy_features(self, cache: Cache) -> np.ndarray:
+        key = f"decoys-{decoys.METHOD}"
+        if not (entry := cache.get(self.kind, key)):
+            entry = {"features": self.of_pixels(decoys.decoys(self.size))}
+            cache.put(self.kind, key, entry)
+        return entry["features"]
+
+    def of_pixels(self, pixels: np.ndarray) -> np.ndarray:
+        return np.concatenate(list(self.embed(np.split(pixels, range(self._batch, len(pixels), self._batch)))))
+
     def embed(self, batches: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """Features for each batch of square pixels."""
-        embedder = self._embedder
+        embedder = self.embedder
 
         def forward(pixels: np.ndarray) -> np.ndarray:
             # Every batch has one shape, so that an image's features never depend on what it was batched with.
@@ -66,7 +78,7 @@ class Extractor:
     def check(self) -> int:
         """The number of features, from a first try."""
         with self.backbone.must_run_at(self.size, self.device.hardware):
-            return np.concatenate(list(self.embed([np.zeros((1, self.size, self.size, 3), np.uint8)]))).shape[1]
+            return self.of_pixels(np.zeros((1, self.size, self.size, 3), np.uint8)).shape[1]
 
     def seconds_an_image(self) -> float:
         batches = [np.zeros((self._batch, self.size, self.size, 3), np.uint8)] * self._workers
@@ -76,6 +88,6 @@ class Extractor:
         return (time.perf_counter() - start) / images
 
     @cached_property
-    def _embedder(self) -> torch.nn.Module:
+    def embedder(self) -> torch.nn.Module:
         embedder = embedding.Embedder(self.backbone.build(self.size))
         return embedder.to(self.device.torch, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -10,19 +10,22 @@ from scipy.special import softmax
 from skinfold.decisions.precision import Targets
 from skinfold.decisions.scores import SCORES, validation_scores
 from skinfold.files import Arrays, Record
+from skinfold.images.decoys import decoys
 from skinfold.threads import raise_if_abandoned
 from skinfold.training.capture import NotCaptured, Run, captured
 from skinfold.training.device import Device
 from skinfold.training.draws import TuningSide
 from skinfold.training.history import History
 from skinfold.training.network import Blueprint, Classifier
+from skinfold.training.novelty import Novelty, fit_novelty
 from skinfold.training.pixels import Pixels
 from skinfold.training.step import Step, Tensors, copy_of, overwrite
 from skinfold.training.tuning import Tuning
-from skinfold.training.views import predict
+from skinfold.training.views import batch_size, features_of, predict
 
 METHOD = 1  # part of each job's inputs; changes whenever the same settings would train another model
 
+NOVELTY_SAMPLE = 600  # rows are in content order, so the first are a fair sample
 _GPU_CHECKPOINT_SECONDS = 60  # there an epoch may take less time than saving it
 
 
@@ -69,6 +72,14 @@ class FineTuner:
     def logits(self, model: Classifier, rows: np.ndarray, views: int) -> np.ndarray:
         """Two arrays of rows x classes: the mean over the views, and the plain image's."""
         return predict(model, self._pixels, rows, views, self._device)
+
+    def features(self, model: Classifier, rows: np.ndarray) -> np.ndarray:
+        return features_of(model, self._pixels.batches(rows, batch_size(self._device)), self._device)
+
+    def novelty(self, model: Classifier, side: TuningSide) -> Novelty:
+        drawn = torch.tensor(decoys(self.blueprint.image_size)).split(batch_size(self._device))
+        own = self.features(model, side.originals.rows[:NOVELTY_SAMPLE])
+        return fit_novelty(own, features_of(model, drawn, self._device))
 
     def start(self, side: TuningSide, tuning: Tuning) -> tuple[Step, Run]:
         """A new model's step, loaded with a sample batch, and the fastest way to run it."""

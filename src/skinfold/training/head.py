@@ -45,8 +45,11 @@ class Head:
         return int(self.arrays["epochs"])
 
     def logits(self, features: np.ndarray) -> np.ndarray:
+        return self.logits_from(torch.from_numpy(features)).double().numpy()
+
+    def logits_from(self, features: torch.Tensor) -> torch.Tensor:
         mean, scale, *layers = (torch.tensor(self.arrays[name]) for name in ("mean", "scale", *_LAYERS))
-        return _forward(_standardised(torch.tensor(features), mean, scale), layers).double().numpy()
+        return _forward(standardised(features.clone(), mean, scale), layers)
 
 
 def train_heads(
@@ -65,10 +68,8 @@ def train_heads(
     random = torch.Generator().manual_seed(seed)
     inputs, targets = torch.from_numpy(features), torch.from_numpy(labels).long()
     rows, width = inputs.shape
-    mean = inputs.mean(dim=0)
-    spread = (sum((part - mean).square_().sum(dim=0) for part in inputs.split(256)) / torch.tensor(rows)).sqrt()
-    scale = 1 / (spread + 1e-3 * spread.median() + 1e-6)
-    inputs = _standardised(inputs, mean, scale)
+    mean, scale = centre_and_scale(inputs)
+    inputs = standardised(inputs, mean, scale)
 
     def uniform(*shape: int) -> torch.Tensor:
         return torch.rand(shape, generator=random)
@@ -110,7 +111,14 @@ def train_heads(
     ]
 
 
-def _standardised(features: torch.Tensor, mean: torch.Tensor, scale: torch.Tensor) -> torch.Tensor:
+def centre_and_scale(features: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    mean, rows = features.mean(dim=0), torch.tensor(len(features))
+    spread = (sum((part - mean).square_().sum(dim=0) for part in features.split(256)) / rows).sqrt()
+    return mean, 1 / (spread + 1e-3 * spread.median() + 1e-6)
+
+
+def standardised(features: torch.Tensor, mean: torch.Tensor, scale: torch.Tensor) -> torch.Tensor:
+    """In place."""
     return features.sub_(mean).mul_(scale).clamp_(-_CLIP, _CLIP)
 
 

@@ -1,13 +1,19 @@
 """The frozen learner: training rows and inner folds in, a fitted member and held-out logits out."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
 from skinfold.decisions.calibration import calibrated_loss
 from skinfold.files import digest
 from skinfold.training.head import Head, HeadSettings, train_heads
+from skinfold.training.novelty import MOST_ROWS, Novelty, fit_novelty
+
+Fit = TypeVar("Fit")
 
 
 @dataclass(frozen=True)
@@ -24,7 +30,7 @@ class FrozenLearner:
 
     def __init__(self, features: np.ndarray, classes: int, settings: HeadSettings, seed: int) -> None:
         self._features, self._classes, self._settings, self._seed = features, classes, settings, seed
-        self._fits: dict[str, list[Head]] = {}
+        self._fits: dict[str, Any] = {}
         self._locks: dict[str, threading.Lock] = {}
 
     def fit(self, side: TrainingSide) -> tuple[Head, np.ndarray]:
@@ -41,15 +47,31 @@ class FrozenLearner:
     def logits(self, head: Head, rows: np.ndarray) -> np.ndarray:
         return head.logits(self._features[rows])
 
+    def fit_novelty(self, side: TrainingSide, decoys: np.ndarray) -> tuple[Novelty, np.ndarray]:
+        """The side's measures of novelty, and their cross-fitted values for its rows."""
+
+        def fitted(rows: np.ndarray) -> Novelty:
+            return self._once(digest(rows), lambda: fit_novelty(self._features[rows[:MOST_ROWS]], decoys))
+
+        held_out = np.empty((len(side.rows), 2))
+        for fold in np.unique(side.inner):
+            out = side.inner == fold
+            held_out[out] = self.novelty(fitted(side.rows[~out]), side.rows[out])
+        return fitted(side.rows), held_out
+
+    def novelty(self, fitted: Novelty, rows: np.ndarray) -> np.ndarray:
+        return fitted.of(self._features[rows])
+
     def _candidates(self, rows: np.ndarray, labels: np.ndarray) -> list[Head]:
-        heads: list[Head] = []
-        for dropout in self._settings.dropout:
-            key = digest(rows, labels, dropout)
-            with self._locks.setdefault(key, threading.Lock()):
-                if key not in self._fits:
-                    seed = int(digest(self._seed, rows)[:12], 16)
-                    self._fits[key] = train_heads(
-                        self._features[rows], labels, self._classes, self._settings, dropout, seed
-                    )
-            heads += self._fits[key]
-        return heads
+        def train(dropout: float) -> list[Head]:
+            seed = int(digest(self._seed, rows)[:12], 16)
+            return train_heads(self._features[rows], labels, self._classes, self._settings, dropout, seed)
+
+        runs = [self._once(digest(rows, labels, each), partial(train, each)) for each in self._settings.dropout]
+        return [head for heads in runs for head in heads]
+
+    def _once(self, key: str, fit: Callable[[], Fit]) -> Fit:
+        with self._locks.setdefault(key, threading.Lock()):
+            if key not in self._fits:
+                self._fits[key] = fit()
+        return self._fits[key]

@@ -14,6 +14,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from skinfold.errors import InputError
 from skinfold.training.backbones import Backbone
+from skinfold.training.embedding import pooled
 from skinfold.training.freezing import Early, early_part
 
 _REFERENCE_RATE = 0.5  # timm spreads this drop-path rate over the depth; each block's share of it is kept
@@ -71,10 +72,21 @@ class Classifier(torch.nn.Module):
         return self
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        images = ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
-        features = self.network(images)
-        with torch.autocast(images.device.type, enabled=False):  # in bf16, many images' logits would tie
-            return self.head(features.float())
+        return self._logits(self.network(self._scaled(images)))
+
+    def features(self, images: torch.Tensor) -> torch.Tensor:
+        """From several depths, beginning with those that the head reads."""
+        return pooled(self.network, self._scaled(images), output_first=True)
+
+    def logits_from(self, features: torch.Tensor) -> torch.Tensor:
+        return self._logits(features[:, : self.head.in_features])
+
+    def _scaled(self, images: torch.Tensor) -> torch.Tensor:
+        return ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+
+    def _logits(self, output: torch.Tensor) -> torch.Tensor:
+        with torch.autocast(output.device.type, enabled=False):  # in bf16, many images' logits would tie
+            return self.head(output.float())
 
 
 @dataclass(frozen=True)
@@ -154,4 +166,5 @@ def _pristine(blueprint: Blueprint) -> tuple[torch.nn.Module, int]:
             elif isinstance(child, torch.nn.SiLU | torch.nn.Hardswish):
                 child.inplace = False  # their gradients need the input, so working in place costs a copy
     with torch.no_grad(), backbone.must_run_at(size):
+        pooled(network, torch.zeros(1, 3, size, size), output_first=True)
         return network, network(torch.zeros(1, 3, size, size)).shape[1]

@@ -1,5 +1,7 @@
 """Logits of a fine-tuned model, averaged over several views of each image."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import torch
 from torch.nn import functional
@@ -18,17 +20,17 @@ def views_of(images: torch.Tensor, count: int) -> list[torch.Tensor]:
     """The first `count` of: the 8 flips and right-angle turns of the whole image, then of a central crop."""
     frames = [images]
     if count > 8:
-        side = images.shape[-1]
+        side = int(images.shape[-1])
         margin = round(side * (1 - CROP) / 2)
         frames.append(functional.interpolate(images[..., margin:-margin, margin:-margin], side, mode="bilinear"))
     changes = [(frame, turned, axes) for frame in frames for turned in (0, 1) for axes in ([], [3], [2], [2, 3])]
-    return [(frame.mT if turned else frame).flip(axes) for frame, turned, axes in changes[:count]]
+    upright = [(frame.transpose(2, 3) if turned else frame, axes) for frame, turned, axes in changes[:count]]
+    return [frame.flip(axes) if axes else frame for frame, axes in upright]
 
 
 def predict(model: Classifier, pixels: Pixels, rows: np.ndarray, views: int, device: Device) -> np.ndarray:
     """Two arrays of rows x classes: the mean over the views, and the plain image's."""
-    batch = _GPU_BATCH if device.is_cuda else _CPU_BATCH
-    parts = []
+    batch, parts = batch_size(device), []
     model.eval()
     with torch.no_grad(), torch.autocast(device.torch.type, torch.bfloat16, device.bf16):
         for images in pixels.batches(rows, max(1, batch // views)):
@@ -38,3 +40,19 @@ def predict(model: Classifier, pixels: Pixels, rows: np.ndarray, views: int, dev
             parts.append(torch.stack([logits.mean(dim=0), logits[0]]))
     model.train()
     return torch.cat(parts, dim=1).cpu().double().numpy()
+
+
+def features_of(model: Classifier, batches: Iterable[torch.Tensor], device: Device) -> np.ndarray:
+    """Of the plain images, which come as images x height x width x 3 bytes."""
+    parts = []
+    model.eval()
+    with torch.no_grad(), torch.autocast(device.torch.type, torch.bfloat16, device.bf16):
+        for images in batches:
+            raise_if_abandoned()
+            parts.append(model.features(images.to(device.torch).permute(0, 3, 1, 2).float()))
+    model.train()
+    return torch.cat(parts).cpu().numpy()
+
+
+def batch_size(device: Device) -> int:
+    return _GPU_BATCH if device.is_cuda else _CPU_BATCH

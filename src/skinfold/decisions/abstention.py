@@ -1,0 +1,67 @@
+"""When not to answer: class-conditional conformal sets (Vovk 2012), and limits on novelty."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from pydantic import Field
+
+from skinfold.settings import Table
+
+OK, UNCERTAIN, UNLIKE = "ok", "uncertain", "unlike"
+
+
+class AbstentionSettings(Table):
+    coverage: float = Field(default=0.9, gt=0, lt=1)
+    unlike: float = Field(default=0.03, gt=0, le=0.5)
+
+
+@dataclass(frozen=True)
+class Abstention:
+    """A class is in an image's set if its probability reaches its floor. Novelty over either limit is unlike."""
+
+    floors: list[float]
+    limits: list[float]
+
+    @classmethod
+    def fit(
+        cls,
+        probabilities: np.ndarray,
+        novelty: np.ndarray,
+        labels: np.ndarray,
+        groups: np.ndarray,
+        settings: AbstentionSettings,
+        seed: int,
+    ) -> Self:
+        """From held-out rows. A class with too few groups for the coverage is in every set."""
+        chosen = one_of_each(groups, labels, seed)
+        own = [probabilities[chosen[labels[chosen] == each], each] for each in range(probabilities.shape[1])]
+        share = settings.unlike / novelty.shape[1]
+        return cls(
+            floors=[floor_for(scores, 1 - settings.coverage) for scores in own],
+            limits=[-floor_for(-scores, share, -scores.max()) for scores in novelty.T],
+        )
+
+    def sets(self, probabilities: np.ndarray) -> np.ndarray:
+        return probabilities >= self.floors
+
+    def statuses(self, probabilities: np.ndarray, predicted: np.ndarray, novelty: np.ndarray) -> np.ndarray:
+        """An answer needs a set that holds the predicted class and no other."""
+        is_alone = (self.sets(probabilities) == np.eye(len(self.floors), dtype=bool)[predicted]).all(axis=1)
+        return np.where((novelty <= self.limits).all(axis=1), np.where(is_alone, OK, UNCERTAIN), UNLIKE)
+
+
+def floor_for(scores: np.ndarray, share: float, otherwise: float = 0) -> float:
+    """The highest of `scores` that a new one falls below at most `share` of the time; if too few, `otherwise`.
+
+    A new score falls below the k-th lowest of n, k times in n + 1.
+    """
+    rank = min(len(scores), int(share * (len(scores) + 1) + 1e-9))
+    return float(np.sort(scores)[rank - 1] if rank else otherwise)
+
+
+def one_of_each(groups: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarray:
+    """One random row of each group and class, since a group's images are not independent."""
+    order = np.random.default_rng(seed).permutation(len(labels))
+    cells = np.unique(groups, return_inverse=True)[1] * (labels.max() + 1) + labels
+    return np.sort(order[np.unique(cells[order], return_index=True)[1]])

@@ -1,0 +1,108 @@
+"""The folder `model/`: ONNX graphs, and a description that holds their hashes and its own."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, ValidationError
+
+from skinfold.errors import InputError
+from skinfold.files import MARKER, absolute, digest, write_atomic, write_json
+from skinfold.settings import Table
+
+FORMAT = 1
+FOLDER, DESCRIPTION, CARD = "model", "model.json", "MODEL_CARD.md"
+
+
+class File(Table):
+    name: str = Field(pattern=r"^\w[\w.-]*$")
+    sha256: str
+
+
+class Member(Table):
+    """Its logits are the mean over the first `views` views, and its novelty is the first view's."""
+
+    name: str
+    network: File
+    head: File
+    views: int
+
+
+class Preprocessing(Table):
+    size: int
+    least_side: int
+    steps: str = (
+        "Decode, a JPEG at 1/2, 1/4 or 1/8 size while both sides keep least_side pixels. Turn upright and convert to "
+        "sRGB. Resize the whole frame to size x size, bicubic. Give 1 x 3 x size x size float32 values from 0 to 255."
+    )
+
+
+class Card(Table):
+    title: str
+    cautions: list[str]
+    sections: dict[str, list[str]]
+
+
+class Description(Table):
+    format: int = FORMAT
+    skinfold: str
+    classes: list[str]
+    preprocessing: Preprocessing
+    views: File | None
+    members: list[Member]
+    decider: dict[str, Any]
+    card: Card
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+
+    @classmethod
+    def find(cls, given: str | Path) -> Self:
+        """From a run's folder, or the bundle's own."""
+        path = absolute(given)
+        for folder in (path, path / FOLDER, *[path.parent] * (path.name == DESCRIPTION)):
+            if (folder / DESCRIPTION).is_file():
+                return cls(folder)
+        if (path / MARKER).exists():
+            raise InputError(
+                f"{path} has no model. Only a finished `skinfold run` writes one: repeat that command to resume it, "
+                "or see its report for why there is none."
+            )
+        raise InputError(f"There is no model at {path}. Give the folder of a finished run, or its model/ folder.")
+
+    def describe(self) -> Description:
+        try:
+            saved = json.loads((self.folder / DESCRIPTION).read_bytes())
+            if saved["format"] > FORMAT:
+                raise InputError(f"The model in {self.folder} was written by a newer skinfold. Upgrade to use it.")
+            if saved.pop("checksum") == digest(saved):
+                return Description.model_validate(saved)
+        except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, ValidationError):
+            pass
+        raise self._damaged(DESCRIPTION)
+
+    def read(self, file: File) -> bytes:
+        path = self.folder / file.name
+        if path.is_file() and hashlib.sha256(content := path.read_bytes()).hexdigest() == file.sha256:
+            return content
+        raise self._damaged(file.name)
+
+    def add(self, name: str, graph: bytes) -> File:
+        self.folder.mkdir(exist_ok=True)
+        write_atomic(self.folder / name, graph)
+        return File(name=name, sha256=hashlib.sha256(graph).hexdigest())
+
+    def finish(self, description: Description) -> None:
+        """Last, because a folder that has a description counts as a model."""
+        saved = description.model_dump()
+        write_json(self.folder / DESCRIPTION, saved | {"checksum": digest(saved)})
+
+    def _damaged(self, name: str) -> InputError:
+        return InputError(
+            f"{self.folder / name} is missing, damaged or edited. Copy the whole model folder again, or repeat the "
+            "study's own command to make it again."
+        )

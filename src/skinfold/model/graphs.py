@@ -1,0 +1,12 @@
+"""Running an ONNX graph."""
+
+import onnxruntime
+
+onnxruntime.disable_telemetry_events()
+
+
+def open_graph(content: bytes) -> onnxruntime.InferenceSession:
+    """Each call runs on one thread. Images side by side keep the cores busier, and give the same numbers anywhere."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])

@@ -1,0 +1,162 @@
+"""A bundle in use: pictures in, answers out."""
+
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+import numpy as np
+from PIL import Image
+
+from skinfold.datasets.source import ReadOptions
+from skinfold.decisions.abstention import UNCERTAIN, UNLIKE
+from skinfold.decisions.decider import Decider
+from skinfold.errors import InputError, nearest
+from skinfold.images.decode import Unreadable, decode, to_square
+from skinfold.model.bundle import Bundle
+from skinfold.model.graphs import open_graph
+from skinfold.model.heat import log_odds, occlusion, overlay
+from skinfold.model.inputs import Input, Inputs, Item, items_of
+from skinfold.threads import cores, in_threads
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+UNREADABLE = "unreadable"
+
+
+class TableKeywords(TypedDict, total=False):
+    """For a table that is ambiguous."""
+
+    images: str | Path | None
+    sheet: str | None
+    encoding: str
+    image_column: str | None
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`possible` is the conformal set, and `reason` says why a status is not ok. `risk` and `refer` need referral."""
+
+    path: str
+    status: str
+    reason: str = ""
+    predicted: str | None = None
+    probabilities: dict[str, float] = field(default_factory=dict)
+    possible: list[str] = field(default_factory=list)
+    risk: float | None = None
+    refer: bool | None = None
+    heat_map: Image.Image | None = None
+
+
+class Model:
+    """A study's final model. Threads may share it."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.folder, self.description = bundle.folder, bundle.describe()
+        self.classes, self.card = self.description.classes, self.description.card
+        self._decider, members = Decider.from_json(self.description.decider), self.description.members
+        files = [*(file for each in members for file in (each.network, each.head)), self.description.views]
+        self._graphs = dict(in_threads(lambda file: (file, open_graph(bundle.read(file))), filter(None, files)))
+        self._decoding = threading.Semaphore(cores())  # a large file's pixels take hundreds of megabytes
+
+    def __repr__(self) -> str:
+        return f"<Model of {', '.join(self.classes)} in {self.folder}>"
+
+    @property
+    def columns(self) -> list[str]:
+        referral = ["risk", "refer"] * bool(self._decider.referral)
+        return ["path", "predicted", *(f"p_{name}" for name in self.classes), "status", "reason", *referral]
+
+    def row(self, answer: Answer) -> list[Any]:
+        """Under `columns`."""
+        referral = [answer.risk, None if answer.refer is None else int(answer.refer)] * bool(self._decider.referral)
+        probabilities = map(answer.probabilities.get, self.classes)
+        return [answer.path, answer.predicted, *probabilities, answer.status, answer.reason, *referral]
+
+    def predict(self, inputs: Inputs, **keywords: Unpack[TableKeywords]) -> "pd.DataFrame":
+        """A row for each image. `inputs` is one or more files, folders, tables, PIL images or (name, bytes) pairs."""
+        import pandas as pd
+
+        table = pd.DataFrame(map(self.row, self.stream(inputs, **keywords)), columns=self.columns)
+        return table.astype({f"p_{name}": float for name in self.classes})
+
+    def stream(self, inputs: Inputs, heat_maps: bool = False, **keywords: Unpack[TableKeywords]) -> Iterator[Answer]:
+        """The answers in order, as they come, in constant memory."""
+        return in_threads(lambda item: self._answer(item, heat_maps), items_of(inputs, ReadOptions(**keywords)))
+
+    def heat(self, image: Input, of: str | None = None) -> np.ndarray:
+        """A square array: how far the log-odds of a class, or else the predicted one, fall as each place is blurred."""
+        if of is not None and of not in self.classes:
+            raise InputError(f'The model has no class "{of}". {nearest(of, self.classes)}')
+        item = next(items_of(image, ReadOptions()))
+        try:
+            pixels = self._open(item)[1]
+        except Unreadable as cause:
+            raise InputError(f"{item.name}: {cause}.") from None
+        predicted = self._decider.apply(self._run(pixels)[0])[1][-1, 0]
+        return self._heat(pixels, predicted if of is None else self.classes.index(of))
+
+    def _answer(self, item: Item, with_heat_map: bool) -> Answer:
+        try:
+            picture, pixels = self._open(item)
+        except Unreadable as cause:
+            return Answer(item.name, UNREADABLE, str(cause))
+        found, referral = self._decider.outcomes(*self._run(pixels)), self._decider.referral
+        status, predicted = str(found.statuses[0]), self.classes[found.predicted[0]]
+        possible = [name for name, is_in in zip(self.classes, found.sets[0], strict=True) if is_in]
+        risk = float(referral.risk(found.probabilities)[0]) if referral else None
+        is_explained = with_heat_map and status != UNLIKE
+        return Answer(
+            path=item.name,
+            status=status,
+            reason=_reason(status, predicted, possible),
+            predicted=predicted,
+            probabilities=dict(zip(self.classes, found.probabilities[0].tolist(), strict=True)),
+            possible=possible,
+            risk=risk,
+            refer=risk >= referral.threshold if referral and risk is not None else None,
+            heat_map=overlay(picture, self._heat(pixels, found.predicted[0])) if is_explained else None,
+        )
+
+    def _open(self, item: Item) -> tuple[Image.Image, np.ndarray]:
+        """A small picture to show, and the model's input."""
+        preprocessing = self.description.preprocessing
+        with self._decoding:
+            picture = decode(item.content(), preprocessing.least_side).image
+            return picture.reduce(max(1, max(picture.size) // 512)), to_square(picture, preprocessing.size)
+
+    def _run(self, pixels: np.ndarray, plain: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """The members' logits and novelty, as members x 1 x values. With `plain`, from one view."""
+        views = np.ascontiguousarray(pixels.transpose(2, 0, 1)[None], np.float32)
+        if self.description.views and not plain:
+            (views,) = self._graphs[self.description.views].run(None, {"image": views})
+        logits, novelty = [], []
+        for member in self.description.members:
+            network, head = self._graphs[member.network], self._graphs[member.head]
+            features = (network.run(None, {"image": view[None]})[0] for view in views[: member.views])
+            outputs = [head.run(None, {"features": each}) for each in features]
+            logits.append(np.mean([each[0] for each in outputs], axis=0, dtype=float))
+            novelty.append(outputs[0][1])
+        return np.array(logits), np.array(novelty, float)
+
+    def _heat(self, pixels: np.ndarray, of_class: int) -> np.ndarray:
+        def scores(squares: np.ndarray) -> np.ndarray:
+            logits = list(in_threads(lambda square: self._run(square, plain=True)[0], squares))
+            return log_odds(self._decider.probabilities(np.concatenate(logits, axis=1))[-1], of_class)
+
+        return occlusion(pixels, scores)
+
+
+def load_model(run: str | Path) -> Model:
+    """The model of a finished run. `run` is its folder, or its `model/` folder alone."""
+    return Model(Bundle.find(run))
+
+
+def _reason(status: str, predicted: str, possible: list[str]) -> str:
+    if status == UNLIKE:
+        return "unlike the training images, so the probabilities mean nothing"
+    if status == UNCERTAIN and possible:
+        return f"could be {' or '.join(dict.fromkeys([predicted] * (len(possible) == 1) + possible))}"
+    return "not typical of any class" * (status == UNCERTAIN)

@@ -1,0 +1,99 @@
+"""Making `model/` from the study's final fit."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from skinfold.cache import Cache
+from skinfold.files import write_atomic
+from skinfold.images.store import square_view
+from skinfold.model.bundle import CARD, DESCRIPTION, FOLDER, Bundle, Description, Member, Preprocessing
+from skinfold.progress import Progress
+from skinfold.report.card import card_markdown, model_card
+from skinfold.report.results import Study
+from skinfold.study.members import Members
+from skinfold.study.saved import SavedModels
+from skinfold.training import export
+from skinfold.training.device import choose_device
+from skinfold.version import __version__
+
+_LEAST_WEIGHT = 1e-6  # a member with less changes no probability, and would only cost time
+
+
+def export_warnings(members: Members, cache: Cache, progress: Progress) -> list[str]:
+    """Try every backbone before any training."""
+    tries: dict[str, Any] = {each.backbone.name: (export.frozen_graph, each) for each in members.frozen}
+    tries |= {each.backbone.name: (export.try_untrained, each) for each in members.tuned}
+    warnings = []
+    with progress.timed("export"):
+        for name, (attempt, member) in tries.items():
+            try:
+                attempt(member, cache)
+            except export.NotExported as cause:
+                warnings.append(
+                    f"{name} does not export to ONNX ({cause}). The study is not affected, but if the final ensemble "
+                    "uses this backbone there will be no model/ to predict with. Choose another --backbone to have one."
+                )
+    return warnings
+
+
+@dataclass
+class Exporter:
+    """Reads the fit from `models`, so that the bundle is the model that the holdout and `validate` test."""
+
+    models: SavedModels
+    study: Study
+
+    def write(self) -> None:
+        """Adds to the study's provenance what the model is, or why there is none."""
+        recipe, provenance, size = self.models.recipe, self.study.provenance, self.models.recipe.image_size
+        decider = self.models.decider(provenance["final_model"])
+        used = [number for number, weight in enumerate(decider.weights) if weight >= _LEAST_WEIGHT]
+        licences = {each.name: each.licence for each in self.models.members.backbones}
+        named: dict[str, Any] = {recipe.backbones[n]: {"weight": decider.weights[n]} for n in used}
+        provenance["model"] = {"members": {name: each | {"licence": licences[name]} for name, each in named.items()}}
+        (self._bundle.folder / DESCRIPTION).unlink(missing_ok=True)
+        try:
+            members = [self._member(name) for name in named]
+            most = max(each.views for each in members)
+            views = self._bundle.add("views.onnx", export.views_graph(most, size)) if most > 1 else None
+        except export.NotExported as cause:
+            provenance["model"]["failure"] = str(cause)
+            for graph in self._bundle.folder.glob("*.onnx"):
+                graph.unlink()
+            return
+        card = model_card(self.study)
+        write_atomic(self._bundle.folder / CARD, card_markdown(card))
+        self._bundle.finish(
+            Description(
+                skinfold=__version__,
+                classes=self.study.class_names,
+                preprocessing=Preprocessing(size=size, least_side=square_view(size).least_side),
+                views=views,
+                members=members,
+                decider=decider.only(used).to_json(),
+                card=card,
+            )
+        )
+
+    @property
+    def _bundle(self) -> Bundle:
+        return Bundle(self.study.folder / FOLDER)
+
+    def _member(self, name: str) -> Member:
+        models, fit, views = self.models, self.study.provenance["final_model"], 1
+        try:
+            if extractor := next((each for each in models.members.frozen if each.backbone.name == name), None):
+                network, logits_from = (
+                    export.frozen_graph(extractor, models.store.cache),
+                    models.head(fit, name).logits_from,
+                )
+            else:
+                blueprint = next(each for each in models.members.tuned if each.backbone.name == name)
+                model = models.network(fit, blueprint, choose_device("cpu", "fp32")).requires_grad_(False)
+                network, logits_from = export.network_graph(model, blueprint.image_size), model.logits_from
+                views = models.recipe.tuning_of(name).views
+            head = export.head_graph(logits_from, models.novelty(fit, name))
+        except export.NotExported as cause:
+            raise export.NotExported(f"{name} does not export to ONNX ({cause})") from None
+        add = self._bundle.add
+        return Member(name=name, network=add(f"{name}.onnx", network), head=add(f"{name}.head.onnx", head), views=views)

@@ -1,0 +1,43 @@
+"""The tables of when the ensemble answers, and how often it is then right."""
+
+import numpy as np
+import pandas as pd
+
+from skinfold.decisions.abstention import OK, UNCERTAIN, UNLIKE
+from skinfold.decisions.decider import Outcomes
+from skinfold.stats.intervals import shares
+
+
+def outcome_rows(images: pd.DataFrame, split: str, found: Outcomes, classes: list[str]) -> pd.DataFrame:
+    table = images.assign(split=split)[["path", "group", "split", "fold", "label"]].astype({"fold": "Int64"})
+    is_covered = found.sets[np.arange(len(table)), pd.Index(classes).get_indexer(table["label"])]
+    return table.assign(
+        predicted=np.array(classes)[found.predicted],
+        status=found.statuses,
+        set_size=found.sets.sum(axis=1),
+        covered=is_covered.astype(int),
+    ).sort_values("path", ignore_index=True)
+
+
+def outcome_table(outcomes: pd.DataFrame, classes: list[str], resamples: int, seed: int) -> pd.DataFrame:
+    """For all the images, and for each class."""
+    rows = []
+    for split, table in outcomes.groupby("split", sort=False):
+        status, is_right = table["status"].to_numpy(), table["label"].eq(table["predicted"]).to_numpy()
+        parts = {"": np.ones(len(table), bool)} | {name: table["label"].eq(name).to_numpy() for name in classes}
+        wanted = {
+            (name, metric): (hits, part & among)
+            for name, part in parts.items()
+            for metric, hits, among in [
+                ("answered", status == OK, part),
+                (UNCERTAIN, status == UNCERTAIN, part),
+                (UNLIKE, status == UNLIKE, part),
+                ("accuracy_answered", is_right, status == OK),
+                ("coverage", table["covered"].to_numpy(bool), part),
+            ]
+            if part.any()
+        }
+        hits, among = np.array(list(wanted.values())).swapaxes(0, 1)
+        found = shares(hits, among, table["group"].factorize(sort=True)[0], resamples, seed)
+        rows += [(split, *key, each.sum(), *values) for key, each, values in zip(wanted, among, found, strict=True)]
+    return pd.DataFrame(rows, columns=["split", "class", "metric", "images", "value", "ci_low", "ci_high"])

@@ -1,0 +1,105 @@
+"""ONNX graphs of a member, each checked against torch. A network gives features, and its head gives the rest."""
+
+import copy
+import io
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from skinfold.cache import Cache
+from skinfold.files import digest
+from skinfold.images.decoys import decoys
+from skinfold.model.graphs import open_graph
+from skinfold.training.features import Extractor
+from skinfold.training.network import Blueprint
+from skinfold.training.novelty import Novelty
+from skinfold.training.views import views_of
+
+_OPSET = 18
+_TOLERANCE = 1e-3  # of the largest output
+
+
+class NotExported(Exception):
+    """The message is the cause."""
+
+
+class _Function(torch.nn.Module):
+    def __init__(self, function: Callable[[torch.Tensor], Any], owner: torch.nn.Module | None = None) -> None:
+        super().__init__()
+        self.function, self.owner = function, owner  # the owner's weights become the graph's
+
+    def forward(self, given: torch.Tensor) -> Any:
+        return self.function(given)
+
+
+def network_graph(network: Any, size: int) -> bytes:
+    """Of an `Embedder` or a `Classifier`: one image, as 1 x 3 x size x size from 0 to 255, to its features."""
+    network = copy.deepcopy(network).to("cpu", memory_format=torch.contiguous_format).requires_grad_(False)
+    return _graph(_Function(network.features, network), _images(size), "image", ["features"])
+
+
+def head_graph(logits_from: Callable[[torch.Tensor], torch.Tensor], novelty: Novelty) -> bytes:
+    examples = novelty.mean + torch.tensor([[-0.5], [1.0]]) / novelty.scale
+    both = _Function(lambda features: (logits_from(features), novelty(features)))
+    return _graph(both, examples, "features", ["logits", "novelty"])
+
+
+def views_graph(count: int, size: int) -> bytes:
+    return _graph(_Function(lambda image: torch.cat(views_of(image, count))), _images(size), "image", ["views"])
+
+
+def frozen_graph(extractor: Extractor, cache: Cache) -> bytes:
+    """It is the same in every study, so it is cached."""
+    key = digest(extractor.kind, _OPSET)
+    if not (entry := cache.get("graphs", key)):
+        entry = {"onnx": np.frombuffer(network_graph(extractor.embedder, extractor.size), np.uint8)}
+        if extractor.backbone.sha256:  # a dry run tries random weights in place of those not yet downloaded
+            cache.put("graphs", key, entry)
+    return entry["onnx"].tobytes()
+
+
+def try_untrained(blueprint: Blueprint, cache: Cache) -> None:
+    """Raises `NotExported` now if the trained network would."""
+    key = digest(blueprint.backbone.tag, blueprint.image_size, _OPSET, torch.__version__)
+    if not cache.has("exports", key):
+        network_graph(blueprint.build(2, torch.device("cpu")), blueprint.image_size)
+        cache.put("exports", key, {})
+
+
+def _images(size: int) -> torch.Tensor:
+    return torch.tensor(decoys(size)[:2]).permute(0, 3, 1, 2).float().contiguous()
+
+
+def _graph(module: torch.nn.Module, examples: torch.Tensor, given: str, outputs: list[str]) -> bytes:
+    """Traced on one example and checked on the other. The tracer is several times as fast as torch.export."""
+    names: dict[str, Any] = {"input_names": [given], "output_names": outputs, "opset_version": _OPSET}
+    for exporter in (_by_tracing, _by_torch_export):
+        try:
+            with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+                expected = module.eval()(examples[1:])
+                graph = exporter(module, examples[:1], names)
+            found = open_graph(graph).run(None, {given: examples[1:].numpy()})
+            for ours, theirs in zip(found, expected if len(outputs) > 1 else [expected], strict=True):
+                if not np.abs(ours - theirs.numpy()).max() <= _TOLERANCE * max(1, theirs.abs().max()):
+                    raise NotExported("its graph gives other numbers than the network")
+            return graph
+        except Exception as error:  # the exporters, protobuf and ONNX Runtime share no base class
+            cause = str(error).strip().partition("\n")[0][:200].rstrip(".") or type(error).__name__
+    raise NotExported(cause)
+
+
+def _by_tracing(module: torch.nn.Module, example: torch.Tensor, names: dict[str, Any]) -> bytes:
+    file: Any = io.BytesIO()
+    torch.onnx.export(module, (example,), file, dynamo=False, **names)
+    return file.getvalue()
+
+
+def _by_torch_export(module: torch.nn.Module, example: torch.Tensor, names: dict[str, Any]) -> bytes:
+    program = torch.onnx.export(module, (example,), dynamo=True, verbose=False, **names)
+    assert program
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with this machine's paths
+    return program.model_proto.SerializeToString()

@@ -1,0 +1,158 @@
+const $ = (selector, within = document) => within.querySelector(selector);
+const make = (tag, text = "", className = "") => Object.assign(document.createElement(tag), { textContent: text, className });
+const sentence = (text) => text && text[0].toUpperCase() + text.slice(1).replace(/\.?$/, ".");
+const percent = (share) => (share < 0.005 ? "<1%" : share >= 0.995 ? ">99%" : `${Math.round(100 * share)}%`);
+
+const AT_ONCE = 2;
+const MOST_BARS = 7;
+const VERDICTS = { uncertain: "Uncertain", unlike: "No answer", unreadable: "Could not be read" };
+
+const given = new URLSearchParams(location.hash.slice(1)).get("token");
+if (given) {
+  sessionStorage.token = given;
+  history.replaceState(null, "", location.pathname);
+}
+
+let limits = { bytes: Infinity };
+let entries = [];
+let header = "";
+let running = 0;
+
+async function ask(path, options) {
+  const headers = sessionStorage.token ? { Authorization: `Bearer ${sessionStorage.token}` } : {};
+  const response = await fetch(path, { ...options, headers }).catch(() => {
+    throw new Error("The server did not answer. Check that skinfold serve is still running.");
+  });
+  const body = await response.json().catch(() => ({ detail: `The server failed (${response.status}).` }));
+  if (!response.ok) throw new Error(body.detail);
+  return body;
+}
+
+async function predict(file, heatMaps) {
+  if (file.size > limits.bytes) throw new Error(`The file is over the limit of ${limits.bytes / 2 ** 20} MiB.`);
+  const body = new FormData();
+  body.append("files", file, file.name);
+  return ask(`predict?heat_maps=${heatMaps}`, { method: "POST", body });
+}
+
+function add(files) {
+  const added = [...files].map((file) => {
+    const card = $("#result").content.firstElementChild.cloneNode(true);
+    const entry = { file, card, url: URL.createObjectURL(file), state: "waiting" };
+    $(".name", card).textContent = file.name;
+    $("img", card).onerror = (event) => (event.target.hidden = true); // few browsers show HEIC or TIFF
+    $("img", card).src = entry.url;
+    $(".heat", card).onclick = () => toggleHeatMap(entry);
+    return entry;
+  });
+  entries.push(...added);
+  $("#results").prepend(...added.map((entry) => entry.card));
+  work();
+}
+
+function work() {
+  for (const entry of entries.filter(({ state }) => state === "waiting").slice(0, AT_ONCE - running)) classify(entry);
+  const done = entries.filter(({ state }) => state === "done");
+  const last = entries.length === 1 && done.length ? ` ${$(".verdict", done[0].card).textContent}.` : "";
+  $("#status").textContent = entries.length ? `${done.length} of ${entries.length} done.${last}` : "";
+  $("#download").hidden = !header || done.length < entries.length || !entries.length;
+  $("#clear").hidden = !entries.length;
+}
+
+async function classify(entry) {
+  entry.state = "running";
+  running += 1;
+  try {
+    const { results, csv } = await predict(entry.file, false);
+    [header, entry.line] = csv;
+    show(entry, results[0]);
+  } catch (error) {
+    show(entry, { status: "unreadable", reason: `${error.message} It is not in the download.` });
+  }
+  entry.state = "done";
+  running -= 1;
+  work();
+}
+
+function show(entry, result) {
+  const { card } = entry;
+  entry.predicted = result.predicted;
+  card.dataset.status = result.status;
+  $(".verdict", card).textContent = VERDICTS[result.status] ?? result.predicted;
+  $(".reason", card).textContent = sentence(result.reason);
+  if (result.status === "unlike" || result.status === "unreadable") return;
+
+  const ranked = Object.entries(result.probabilities).sort((a, b) => b[1] - a[1]);
+  for (const [name, share] of ranked.slice(0, MOST_BARS)) {
+    const bar = make("div", "", "bar");
+    bar.append(make("span", name), make("b", percent(share)), make("i"));
+    bar.style.setProperty("--share", `${100 * share}%`);
+    $(".bars", card).append(bar);
+  }
+  if (result.status === "ok" && ranked[0][0] !== result.predicted) {
+    $(".reason", card).textContent = "Not the most probable class: the model's threshold is set so as to miss fewer of these.";
+  }
+  if (result.risk !== null) {
+    $(".referral", card).textContent =
+      `Risk of malignancy: ${percent(result.risk)}, ${result.refer ? "at or above" : "below"} the threshold for referral.`;
+  }
+  $(".heat", card).hidden = false;
+}
+
+async function toggleHeatMap(entry) {
+  const [button, image, legend] = [".heat", "img", ".legend"].map((selector) => $(selector, entry.card));
+  if (entry.isDrawing) return;
+  entry.isDrawing = true;
+  try {
+    legend.textContent = "Drawing the heat map…";
+    entry.heatMap ??= (await predict(entry.file, true)).results[0].heat_map;
+    entry.isHot = !entry.isHot;
+    Object.assign(image, { src: entry.isHot ? entry.heatMap : entry.url, hidden: false });
+    button.textContent = entry.isHot ? "Hide the heat map" : "Show the heat map";
+    legend.textContent = entry.isHot ? `Blurring the blue areas most lowers the score for “${entry.predicted}”.` : "";
+  } catch (error) {
+    legend.textContent = error.message;
+  }
+  entry.isDrawing = false;
+}
+
+$("#download").onclick = () => {
+  const csv = new Blob([header, ...entries.map((entry) => entry.line ?? "")], { type: "text/csv" });
+  Object.assign(make("a"), { href: URL.createObjectURL(csv), download: "predictions.csv" }).click();
+};
+$("#clear").onclick = () => {
+  for (const entry of entries.splice(0)) URL.revokeObjectURL(entry.url);
+  $("#results").replaceChildren();
+  $("#choose").focus();
+  work();
+};
+for (const [button, input] of [["#choose", "#files"], ["#photograph", "#camera"]]) {
+  $(button).onclick = () => $(input).click();
+  $(input).onchange = ({ target }) => {
+    add(target.files);
+    target.value = "";
+  };
+}
+for (const type of ["dragover", "dragleave", "drop"]) {
+  document.addEventListener(type, (event) => {
+    event.preventDefault();
+    $("#drop").classList.toggle("over", type === "dragover");
+    if (type === "drop") add(event.dataTransfer.files);
+  });
+}
+document.addEventListener("paste", (event) => add(event.clipboardData.files));
+
+try {
+  const model = await ask("model");
+  limits = model.limits;
+  $("#title").textContent = model.card.title;
+  document.title = `${model.card.title} · skinfold`;
+  $("#cautions").append(...model.card.cautions.map((text) => make("p", text, "caution")));
+  for (const [heading, sentences] of Object.entries(model.card.sections)) {
+    const list = make("ul");
+    list.append(...sentences.map((text) => make("li", text)));
+    $("#card").append(make("h3", heading), list);
+  }
+} catch (error) {
+  $("#cautions").append(make("p", error.message, "caution"));
+}
