@@ -46,12 +46,13 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """A page that fails its test on any script error or request beyond the file itself."""
+    """A page that fails its test on any script error or request beyond the file itself, or its server on loopback."""
     context, faults = browser.new_context(), []
     opened = context.new_page()
     opened.on("pageerror", faults.append)
     opened.on("dialog", faults.append)
-    opened.on("request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or faults.append(request))
+    local = ("file:", "data:", "blob:", "http://127.0.0.1:")
+    opened.on("request", lambda request: request.url.startswith(local) or faults.append(request))
     yield opened
     context.close()
     assert not faults

@@ -272,3 +272,13 @@ def test_msld_v2_with_its_real_names(shared, tmp_path):
     counts = {"Monkeypox": 284, "HFMD": 161, "Healthy": 114, "Chickenpox": 75, "Cowpox": 66, "Measles": 55}
     assert images["label"].value_counts().to_dict() == counts and not images["path"].str.contains("Test").any()
     assert images["ids"].str[0].nunique() == images["path"].str.extract(r"(\w+_\d+)_\d+\.")[0].nunique()
+
+
+def test_the_fine_tuned_bundle_gives_the_predictions_of_its_fold(benchmark):
+    fold = int(benchmark.provenance["final_model"].removeprefix("fold-"))
+    rows = benchmark.predictions.query("model == 'ensemble' and fold == @fold")
+    found = skinfold.load_model(benchmark.folder).predict(rows["path"])
+    assert np.abs(found["p_Monkeypox"].to_numpy() - rows["p_Monkeypox"]).max() < 1e-4 < np.ptp(rows["p_Monkeypox"])
+    assert found["predicted"].tolist() == rows["predicted"].tolist()
+    assert found["status"].tolist() == benchmark.outcomes.query("fold == @fold")["status"].tolist()
+    assert f"the ensemble of fold {fold}" in benchmark.report.read_text(encoding="utf-8")

@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[1]
 
 
 def test_the_api_example_runs(dataset, tmp_path, monkeypatch):
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(encoding="utf-8"), re.DOTALL)
+    example = "".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(encoding="utf-8"), re.DOTALL))
     load, small = request.load_recipe, TINY_SETTINGS | {"backbones": ["test_efficientnet", "test_resnet"]}
     monkeypatch.setattr(request, "load_recipe", lambda name, given: load(name, small | given))
     monkeypatch.chdir(tmp_path)

@@ -25,7 +25,7 @@ def test_the_report_opens_with_the_answer_and_draws_its_figures(study, page):
     page.goto(study.report.as_uri())
     assert f"AUC was {study.metric('auc')['value']:.3f}" in page.inner_text(".answer")
     assert page.inner_text("body").count("not a medical device") == 1
-    assert page.eval_on_selector_all("figure img", "all => all.map(img => img.naturalWidth > 0)") == [True] * 4
+    assert page.eval_on_selector_all("figure img", "all => all.map(img => img.naturalWidth > 0)") == [True] * 5
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
@@ -49,7 +49,7 @@ def test_class_names_stay_text(tmp_path, page):
     study = skinfold.run(data, tmp_path / "run", **tiny(IDS_ONLY))
     page.goto(study.report.as_uri())
     assert all(label in page.inner_text("body") for label in labels)
-    assert page.eval_on_selector_all("img", "all => all.map(img => img.naturalWidth > 0)") == [True] * 4
+    assert page.eval_on_selector_all("img", "all => all.map(img => img.naturalWidth > 0)") == [True] * 5
     assert ",=1+1" not in (study.folder / "predictions.csv").read_text(encoding="utf-8")
     assert set(skinfold.open_study(study.folder).predictions["label"]) == set(labels)
 

@@ -14,6 +14,7 @@ from skinfold.study.recipe_files import load_recipe
 from skinfold.training import network
 from skinfold.training.capture import NotCaptured, captured
 from skinfold.training.draws import Drawer, Examples
+from skinfold.training.export import network_graph
 from skinfold.training.step import copy_of, focal_loss
 from skinfold.training.views import views_of
 
@@ -203,10 +204,14 @@ def test_the_first_half_of_the_stages_is_frozen(problem, name, last_frozen, firs
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", HAM.backbones)
-def test_each_of_ham20000s_backbones_builds_freezes_and_steps_at_224_px(tmp_path, name):
+def test_each_of_ham20000s_backbones_builds_freezes_steps_and_exports_at_224_px(tmp_path, name):
     problem = Problem(tmp_path, size=224)
     check_freezing(problem, name, HAM.tuning_of(name).but({"batch_size": 2}))
     assert problem.tuner(name).blueprint.size.macs > 1e8 and HAM.member(name).family
+    model, images = problem.tuner(name).blueprint.build(2, torch.device("cpu")).eval(), 255 * torch.rand(1, 3, 224, 224)
+    torch.nn.init.normal_(model.head.weight)
+    assert torch.allclose(model.logits_from(model.features(images)), model(images), rtol=1e-3, atol=1e-4)
+    assert network_graph(model, 224)
     network._pristine.cache_clear()
 
 

@@ -195,3 +195,13 @@ def test_a_model_of_msid_sets_aside_msld_v1s_copies(shared, tmp_path):
     run = skinfold.run(shared / "msid", tmp_path / "run", **TINY | {"folds": 2})
     result = skinfold.validate(run.folder, shared / "msld_v1/Original Images", tmp_path / "out", quiet=True)
     assert result.classes["overlap"].sum() >= 95 and not set(result.predictions["path"]) & set(result.overlap["path"])
+
+
+def test_the_holdout_tested_the_bundle(ham):
+    rows, referrals = (table.query("split == 'holdout'") for table in (ham.predictions, ham.referrals))
+    rows = rows[rows["model"].eq("ensemble")]
+    found = skinfold.load_model(ham.folder).predict(rows["path"].str.replace("/data/", "/kept/"))
+    assert np.abs(found.filter(like="p_").to_numpy() - rows.filter(like="p_")).max(axis=None) < 1e-4
+    assert found["refer"].tolist() == referrals["refer"].tolist()
+    assert found["status"].tolist() == ham.outcomes.query("split == 'holdout'")["status"].tolist()
+    assert "The holdout tested this very model" in ham.report.read_text(encoding="utf-8")

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from skinfold.decisions.abstention import OK, UNCERTAIN, UNLIKE
+from skinfold.decisions.abstention import OK, UNCERTAIN, UNLIKE, one_of_each
 from skinfold.decisions.decider import Outcomes
 from skinfold.stats.intervals import shares
 
@@ -24,6 +24,8 @@ def outcome_table(outcomes: pd.DataFrame, classes: list[str], resamples: int, se
     rows = []
     for split, table in outcomes.groupby("split", sort=False):
         status, is_right = table["status"].to_numpy(), table["label"].eq(table["predicted"]).to_numpy()
+        groups, is_covered = table["group"].factorize(sort=True)[0], table["covered"].to_numpy(bool)
+        is_drawn = np.isin(np.arange(len(table)), one_of_each(groups, table["label"].factorize(sort=True)[0], seed))
         parts = {"": np.ones(len(table), bool)} | {name: table["label"].eq(name).to_numpy() for name in classes}
         wanted = {
             (name, metric): (hits, part & among)
@@ -33,11 +35,12 @@ def outcome_table(outcomes: pd.DataFrame, classes: list[str], resamples: int, se
                 (UNCERTAIN, status == UNCERTAIN, part),
                 (UNLIKE, status == UNLIKE, part),
                 ("accuracy_answered", is_right, status == OK),
-                ("coverage", table["covered"].to_numpy(bool), part),
+                ("coverage", is_covered, part),
+                ("coverage_by_group", is_covered, is_drawn),
             ]
             if part.any()
         }
         hits, among = np.array(list(wanted.values())).swapaxes(0, 1)
-        found = shares(hits, among, table["group"].factorize(sort=True)[0], resamples, seed)
+        found = shares(hits, among, groups, resamples, seed)
         rows += [(split, *key, each.sum(), *values) for key, each, values in zip(wanted, among, found, strict=True)]
     return pd.DataFrame(rows, columns=["split", "class", "metric", "images", "value", "ci_low", "ci_high"])

@@ -12,6 +12,7 @@ if (given) {
   sessionStorage.token = given;
   history.replaceState(null, "", location.pathname);
 }
+addEventListener("hashchange", () => location.hash.startsWith("#token=") && location.reload());
 
 let limits = { bytes: Infinity };
 let entries = [];

@@ -1,0 +1,71 @@
+"""Conformal sets and novelty, by simulation."""
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+from skinfold.decisions.abstention import Abstention, AbstentionSettings, one_of_each
+from skinfold.stats.curves import answered_curve
+from skinfold.stats.intervals import shares, wilson
+from skinfold.training.novelty import fit_novelty
+
+
+def patients(random, count, repeats):
+    """A rare class, a weak model, and many more images of the patients that are easy."""
+    labels = random.choice(3, count, p=[0.6, 0.3, 0.1])
+    logits = 1.5 * np.eye(3)[labels] + random.normal(size=(count, 3)) + [1, 0, -1]
+    rows = np.repeat(np.arange(count), np.where(logits.argmax(axis=1) == labels, repeats, 1))
+    return softmax(logits, axis=1)[rows], random.normal(size=(count, 2))[rows], labels[rows], rows
+
+
+def test_sets_cover_every_class_of_new_patients_and_few_are_unlike():
+    random, covered, unlike = np.random.default_rng(0), [], []
+    for seed in range(100):
+        fitted = Abstention.fit(*patients(random, 600, 8), AbstentionSettings(), seed)
+        p, novelty, labels, _ = patients(random, 600, 1)
+        covered.append([fitted.sets(p)[labels == each, each].mean() for each in range(3)])
+        unlike.append(np.mean(fitted.statuses(p, p.argmax(axis=1), novelty) == "unlike"))
+    assert np.mean(covered, axis=0) == pytest.approx(0.905, abs=0.015)
+    assert np.mean(unlike) == pytest.approx(0.03, abs=0.008)
+
+
+def test_an_answer_needs_its_own_class_alone_in_the_set():
+    p = np.array([[0.9, 0.1], [0.55, 0.45], [0.9, 0.1], [0.9, 0.1], [0.9, 0.1]])
+    novelty = np.array([[0, 0], [0, 0], [0, 0], [0, 2], [np.nan, 0]])
+    found = Abstention([0.5, 0.4], [1, 1]).statuses(p, np.array([0, 0, 1, 0, 0]), novelty)
+    assert found.tolist() == ["ok", "uncertain", "uncertain", "unlike", "unlike"]
+    assert Abstention([0.6, 0.6], [1, 1]).statuses(p[1:2], np.array([0]), novelty[:1]) == "uncertain"
+
+
+def test_a_class_of_too_few_groups_is_in_every_set():
+    labels, groups = np.repeat([0, 1], 40), np.append(np.arange(40), 40 + np.arange(40) // 5)
+    fitted = Abstention.fit(np.eye(2)[labels] * 0.8 + 0.1, np.zeros((80, 2)), labels, groups, AbstentionSettings(), 0)
+    assert fitted.floors == [pytest.approx(0.9), 0]
+    assert len(one_of_each(np.array(["a", "a", "a", "b"]), np.array([0, 0, 1, 1]), 0)) == 3
+
+
+def test_novelty_finds_far_pictures_and_plain_ones_that_lie_towards_the_decoys():
+    random = np.random.default_rng(0)
+    mixing, towards = random.normal(size=(20, 600)), random.normal(size=600)
+
+    def drawn(count, spread=1.0, shift=0.0):
+        features = spread * (random.normal(size=(count, 20)) @ mixing + random.normal(size=(count, 600)))
+        return (features + shift * towards).astype(np.float32)
+
+    fitted = fit_novelty(drawn(400), drawn(24, 0.3, 2))
+    limits = np.quantile(fitted.of(drawn(400)), 0.985, axis=0)
+    assert (fitted.of(drawn(100, spread=1.5)) > limits).mean(axis=0)[0] > 0.95
+    assert (fitted.of(drawn(100, spread=0.3, shift=0.6)) > limits).mean(axis=0).tolist() == [0, 1]
+
+
+def test_shares_resample_groups_and_a_perfect_one_has_width():
+    hits, groups = np.repeat(np.arange(100) < 70, 5), np.repeat(np.arange(100), 5)
+    among = np.array([np.ones(500, bool), hits, np.zeros(500, bool)])
+    usual, perfect, undefined = shares(np.array([hits] * 3), among, groups, 2000, 0)
+    assert usual == pytest.approx([0.7, *wilson(0.7, 100)], abs=0.015)
+    assert perfect == pytest.approx([1, *wilson(1, 70)]) and np.isnan(undefined).all()
+
+
+def test_the_answered_curve_takes_the_surest_first():
+    share, accuracy = answered_curve(np.array([0, 1, 1, 0]), np.array([0.5, 0.9, 0.7, 0.7]))
+    assert share.tolist() == [0.25, 0.75, 1] and accuracy == pytest.approx([1, 2 / 3, 0.5])

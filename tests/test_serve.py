@@ -1,0 +1,188 @@
+"""The server, as a real process on loopback, and its page."""
+
+import io
+import socket
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+import requests
+import uvicorn
+from making import save
+from PIL import Image
+from playwright.sync_api import expect
+
+import skinfold
+from skinfold import InputError
+from skinfold.web import guards, server
+
+SCRIPT = "=<img src=x onerror=alert(1)>.png"
+TOKEN = "a-long-enough-token"
+
+
+@contextmanager
+def served(study, *flags):
+    command = [sys.executable, "-m", "skinfold", "serve", study.folder / "model", "--port=0", *flags]
+    with psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        try:
+            yield process.stdout.readline().split()[1], process
+        finally:
+            process.terminate()
+        assert process.stdout.read() == ""  # no request is logged, and none raised
+
+
+@pytest.fixture(scope="module")
+def running(study):
+    with served(study) as both:
+        yield both
+
+
+@pytest.fixture
+def url(running):
+    return running[0]
+
+
+@pytest.fixture(scope="module")
+def photos(study):
+    return skinfold.load_model(study.folder).predict(study.originals["path"][:16])
+
+
+def content(path):
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def test_sixteen_clients_each_get_their_own_answer_in_flat_memory(running, photos):
+    url, process = running
+
+    def client(number):
+        good, spoilt = content(photos["path"][number]), [b"", b"<html>", content(photos["path"][0])[:900]][number % 3]
+        files = [("files", (f"{number}.jpg", good + bytes(2**21))), ("files", (f"bad {number}.jpg", spoilt))]
+        assert (
+            requests.post(
+                url + "predict", b"--x\r\nrubbish", headers={"Content-Type": "multipart/form-data; boundary=x"}
+            ).status_code
+            == 422
+        )
+        ours, bad = requests.post(url + "predict", files=files).json()["results"]
+        assert (ours["path"], ours["probabilities"]["even spot"]) == (f"{number}.jpg", photos["p_even spot"][number])
+        assert (bad["path"], bad["status"], bad["probabilities"]) == (f"bad {number}.jpg", "unreadable", {})
+        return process.memory_info().rss
+
+    with ThreadPoolExecutor(16) as clients:
+        memory = [max(clients.map(client, range(16))) for _ in range(8)]
+    assert memory[-1] - memory[2] < 5 * 16 * 2**21 / 2  # half of what keeping the uploads would take
+
+
+def test_other_sites_and_wrong_requests_are_refused_with_the_cause(url, photos):
+    files = {"files": ("a.jpg", content(photos["path"][0]))}
+    for host in ("localhost", "LOCALHOST:80", "[::1]:8000", "[::1]"):
+        assert requests.get(url + "model", headers={"Host": host}).ok
+    for path in ("", "model", "openapi.json"):
+        for host in ("example.test", "localhost.example.test", "127.0.0.1.example.test:80", ""):
+            assert requests.get(url + path, headers={"Host": host}).status_code == 400
+    endless = (b"--x\r\nContent-Disposition: form-data; name=files; filename=a\r\n\r\n", *[bytes(2**20)] * 65)
+    for options, code, cause in [
+        ({"files": files, "headers": {"Origin": "http://example.test"}}, 403, "other sites"),
+        ({"files": files, "headers": {"Origin": "null"}}, 403, "other sites"),
+        ({"files": {"file": files["files"]}}, 422, 'field "files"'),
+        ({"json": {}}, 415, "multipart"),
+        ({"files": [("files", ("a", b""))] * 65}, 400, "Too many files"),
+        ({"files": {"files": ("a", bytes(guards.MAX_UPLOAD_BYTES))}}, 413, "64 MiB"),
+        ({"data": iter(endless), "headers": {"Content-Type": "multipart/form-data; boundary=x"}}, 413, "64 MiB"),
+    ]:
+        response = requests.post(url + "predict", **options)
+        assert response.status_code == code and cause in response.json()["detail"]
+    assert set(requests.get(url + "openapi.json").json()["paths"]) == {"/model", "/predict"}
+
+
+def test_a_large_upload_never_reaches_the_disk(study, monkeypatch):
+    def run_one_request(self, sockets):
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(run, self, sockets)
+            url = f"http://127.0.0.1:{sockets[0].getsockname()[1]}/predict"
+            statuses.append(requests.post(url, files={"files": ("a", bytes(2**23))}).status_code)
+            self.should_exit = True
+
+    run, statuses = uvicorn.Server.run, []
+    monkeypatch.setattr(uvicorn.Server, "run", run_one_request)
+    monkeypatch.setattr(tempfile.SpooledTemporaryFile, "rollover", None)
+    skinfold.serve(study.folder, port=0)
+    assert statuses == [200]
+
+
+def test_another_address_gets_a_token_and_a_busy_port_is_named(study, monkeypatch, capsys):
+    tokens = []
+    monkeypatch.setattr(server, "is_loopback", lambda address: False)
+    monkeypatch.setattr(server, "create_app", lambda model, token: tokens.append(token))
+    monkeypatch.setattr(uvicorn.Server, "run", lambda *arguments: None)
+    skinfold.serve(study.folder, port=0)
+    assert len(tokens[0]) >= 32 and f"#token={tokens[0]}" in capsys.readouterr().out
+    with pytest.raises(InputError, match="16 or more"):
+        skinfold.serve(study.folder, token="")
+    with socket.create_server(("127.0.0.1", 0)) as busy, pytest.raises(InputError, match="another --port"):
+        skinfold.serve(study.folder, port=busy.getsockname()[1])
+
+
+def test_the_token_guards_the_api_and_the_link_carries_it(study, photos, page):
+    with served(study, f"--token={TOKEN}") as (link, _):
+        url = link.partition("#")[0]
+        for header, code in [("", 401), ("Bearer wröng", 401), (f"Bearer {TOKEN}", 200)]:
+            options = {"headers": {"Authorization": header}, "files": {"files": ("a", b"")}}
+            assert requests.post(url + "predict", **options).status_code == code
+        page.goto(url)
+        expect(page.locator("#cautions")).to_contain_text("needs its token")
+        page.goto(link)  # only the part after the # changes
+        expect(page.locator("h1")).to_have_text("ragged spot against even spot")
+        page.set_input_files("#files", photos["path"][0])
+        expect(page.locator("#download")).to_be_visible()
+        assert page.url == url
+
+
+def test_the_page_works_by_keyboard_on_a_phone(url, photos, page, tmp_path):
+    answered = photos[photos["status"].ne("unlike")].iloc[0]
+    (tmp_path / SCRIPT).write_text("<html>")
+    files = [answered["path"], save(Image.new("RGB", (99, 99), "blue"), tmp_path / "blank.png"), tmp_path / SCRIPT]
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(url)
+    expect(page.locator("#card")).to_contain_text("has not itself been tested")
+    with page.expect_file_chooser(timeout=5000) as chooser:
+        page.keyboard.press("Tab")
+        page.keyboard.press("Tab")
+        expect(page.locator("#choose")).to_be_focused()
+        page.keyboard.press("Enter")
+    chooser.value.set_files(files)
+    expect(page.locator("#status")).to_have_text("3 of 3 done.")
+
+    photo, blank, bad = page.locator("article").all()
+    assert f"{answered['p_even spot']:.0%}" in photo.inner_text()
+    assert "Unlike the training images" in blank.inner_text() and "%" not in blank.inner_text()
+    assert SCRIPT in bad.inner_text() and "Not an image" in bad.inner_text()
+    assert page.inner_text("body").count("not a medical device") == 1
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+    photo.get_by_role("button").press("Enter")
+    expect(photo.get_by_role("button")).to_have_text("Hide the heat map")
+    assert photo.locator("img").get_attribute("src").startswith("data:image/jpeg")
+    with page.expect_download() as download:
+        page.locator("#download").press("Enter")
+    table = pd.read_csv(io.BytesIO(content(download.value.path())))
+    assert table["path"].tolist()[1:] == ["blank.png", f"'{SCRIPT}"]
+    assert np.isclose(table["p_even spot"][0], answered["p_even spot"])
+
+
+def test_a_dropped_file_is_classified(url, photos, page):
+    page.goto(url)
+    make = (
+        "bytes => { const t = new DataTransfer(); t.items.add(new File([new Uint8Array(bytes)], 'a.jpg')); return t }"
+    )
+    page.dispatch_event("#drop", "drop", {"dataTransfer": page.evaluate_handle(make, list(content(photos["path"][0])))})
+    expect(page.locator("article")).to_have_attribute("data-status", photos["status"][0])
+    page.click("#clear")
+    assert page.locator("article").count() == 0
