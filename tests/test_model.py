@@ -20,7 +20,7 @@ from skinfold import InputError
 from skinfold.decisions.decider import Decider
 from skinfold.files import read_arrays
 from skinfold.images.decode import decode, to_square
-from skinfold.model.heat import occlusion
+from skinfold.model.heat import heat_of, occluded
 from skinfold.study.members import find_members
 from skinfold.study.recipe import Recipe
 from skinfold.training import export
@@ -155,7 +155,7 @@ def test_out_replaces_only_earlier_answers_and_heat_maps_are_never_inputs(study,
 
 def test_occlusion_finds_the_region_that_a_score_rests_on():
     pixels = np.random.default_rng(0).integers(0, 256, (96, 96, 3), np.uint8)
-    heat = occlusion(pixels, lambda squares: squares[:, 20:40, 56:76].std(axis=(1, 2, 3)))
+    heat = heat_of(occluded(pixels)[:, 20:40, 56:76].std(axis=(1, 2, 3)), 96)
     row, column = np.unravel_index(heat.argmax(), heat.shape)
     assert 20 <= row < 40 and 56 <= column < 76 and heat[80:, :30].max() < 0.01 * heat.max()
 

@@ -9,10 +9,11 @@ if TYPE_CHECKING:
     from skinfold.errors import InputError
     from skinfold.model.answers import predict
     from skinfold.model.predictor import Answer, Model, load_model
-    from skinfold.report.results import Audit, Study, Validation
+    from skinfold.report.results import Audit, Scores, Study, Validation
     from skinfold.study.auditing import audit
     from skinfold.study.data import Built, build_ham20000, build_mpox, download, known_datasets
-    from skinfold.study.opening import open_audit, open_study, open_validation
+    from skinfold.study.foreign import score
+    from skinfold.study.opening import open_audit, open_scores, open_study, open_validation
     from skinfold.study.pipeline import run
     from skinfold.study.planning import Plan, plan
     from skinfold.study.recipe_files import recipe_text, recipes
@@ -28,6 +29,7 @@ _HOMES = {
     "InputError": "errors",
     "Model": "model.predictor",
     "Plan": "study.planning",
+    "Scores": "report.results",
     "Study": "report.results",
     "Validation": "report.results",
     "audit": "study.auditing",
@@ -38,6 +40,7 @@ _HOMES = {
     "known_datasets": "study.data",
     "load_model": "model.predictor",
     "open_audit": "study.opening",
+    "open_scores": "study.opening",
     "open_study": "study.opening",
     "open_validation": "study.opening",
     "plan": "study.planning",
@@ -45,6 +48,7 @@ _HOMES = {
     "recipe_text": "study.recipe_files",
     "recipes": "study.recipe_files",
     "run": "study.pipeline",
+    "score": "study.foreign",
     "serve": "web.server",
     "validate": "study.validation",
 }
@@ -55,6 +59,7 @@ __all__ = [
     "InputError",
     "Model",
     "Plan",
+    "Scores",
     "Study",
     "Validation",
     "audit",
@@ -65,6 +70,7 @@ __all__ = [
     "known_datasets",
     "load_model",
     "open_audit",
+    "open_scores",
     "open_study",
     "open_validation",
     "plan",
@@ -72,6 +78,7 @@ __all__ = [
     "recipe_text",
     "recipes",
     "run",
+    "score",
     "serve",
     "validate",
 ]

@@ -8,6 +8,8 @@ from typer import Argument, Context, Exit, Option, Typer
 import skinfold
 from skinfold.cli import data as data_commands
 from skinfold.cli.options import (
+    Baseline,
+    Compare,
     Data,
     Device,
     Encoding,
@@ -26,6 +28,7 @@ from skinfold.cli.options import (
     Seed,
     Settings,
     Sheet,
+    Subgroups,
     option,
 )
 from skinfold.errors import InputError
@@ -66,6 +69,13 @@ def run(
     epochs: Annotated[int | None, option("N", "The most epochs that a member trains for.")] = None,
     trials: Annotated[int | None, option("N", "Search trials for each fine-tuned backbone and fold.")] = None,
     seed: Seed = None,
+    holdout: Annotated[
+        str | None, option("SHARE|CONDITION", 'Test once on these groups: 0.2, site=B or "date>=2024-01-01".')
+    ] = None,
+    folds_by: Annotated[str | None, option("COLUMN", "Leave out one value at a time, such as a site.")] = None,
+    subgroups: Subgroups = None,
+    compare: Compare = None,
+    baseline: Baseline = None,
     device: Device = "auto",
     settings: Settings = None,
     review: Review = None,
@@ -123,6 +133,9 @@ def validate(
     out: Annotated[Path, option("DIR", "The folder for the results.")],
     label_map: LabelMap = None,
     settings: Annotated[list[str] | None, option("labels.OLD=NEW", "Map one label. Repeatable.", "--set")] = None,
+    subgroups: Subgroups = None,
+    compare: Compare = None,
+    baseline: Baseline = None,
     device: Device = "auto",
     images: Images = None,
     sheet: Sheet = None,
@@ -135,6 +148,35 @@ def validate(
 ) -> None:
     """Test a finished study's models on other data, after removing any overlap with its own."""
     skinfold.validate(study, data, out, **_keywords(context))
+
+
+@app.command()
+def score(
+    context: Context,
+    data: Annotated[
+        list[Path], Argument(metavar="TABLE...", help="Labels and probabilities, of one model or several.")
+    ],
+    out: Annotated[Path, option("DIR", "The folder for the results.")],
+    positive: Positive = None,
+    lead: Annotated[
+        str | None, option("MODEL", "The model to look at in depth, if not the ensemble or the best.")
+    ] = None,
+    subgroups: Subgroups = None,
+    compare: Compare = None,
+    baseline: Baseline = None,
+    settings: Annotated[
+        list[str] | None, option("KEY=VALUE", "labels.OLD, analysis.KEY or resamples.", "--set")
+    ] = None,
+    sheet: Sheet = None,
+    encoding: Encoding = "utf-8",
+    image_column: Annotated[str | None, option("NAME|none", "The column that names the cases.")] = None,
+    label_column: LabelColumn = None,
+    group_column: GroupColumn = None,
+    label_map: LabelMap = None,
+    quiet: Quiet = False,
+) -> None:
+    """Write the statistics and the report for predictions made by any other tool."""
+    skinfold.score(data, out, **_keywords(context))
 
 
 @app.command()

@@ -5,6 +5,7 @@ import re
 import pandas as pd
 
 from skinfold.datasets.source import Id, ReadOptions
+from skinfold.datasets.values import BLANKS
 from skinfold.errors import InputError, nearest, quoted
 
 _LABEL = re.compile(
@@ -18,7 +19,6 @@ _PERSON_WORDS = {"mrn", "case", "pid", "patient", "subject", "participant", "per
 _ID_WORDS = {"id", "no", "nr", "number", "code", "name", "group", "visit", "encounter", "accession", "study"}
 _MEASURE_WORDS = {"age", "date", "year", "time", "size", "width", "height", "weight", "diameter", "mm", "score"}
 _MEASURE_WORDS |= {"sex", "gender", "type", "tone", "ethnicity", "race"}
-_NO_ID = {"", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "missing", "-", "--", "?", "."}
 _FLAGS = {"1": 1, "true": 1, "0": 0, "false": 0, "": 0}
 _ISIC_ID = re.compile(r"(il|ip|ham|bcn|msk\d?)_\d{7}")
 
@@ -58,8 +58,7 @@ def find_ids(table: pd.DataFrame, options: ReadOptions) -> tuple[list[list[Id]],
     if options.ignore_ids:
         return ids, []
     patients = [column for column in table if _PATIENT.fullmatch(squeezed(column))]
-    # A column called just "lesion" often holds a kind of lesion, so its values must look like ids.
-    lesions = [c for c in table if _LESION.fullmatch(squeezed(c)) and (squeezed(c) != "lesion" or _numbered(table[c]))]
+    lesions = lesion_columns(table)
     if options.group_column:
         chosen = named(table, options.group_column, "--group-column")
         if chosen not in patients + lesions:
@@ -79,6 +78,11 @@ def find_ids(table: pd.DataFrame, options: ReadOptions) -> tuple[list[list[Id]],
             if text:
                 row.append(Id(kind, text, universal=bool(_ISIC_ID.fullmatch(text))))
     return ids, list(values)
+
+
+def lesion_columns(table: pd.DataFrame) -> list[str]:
+    """A column called just "lesion" often holds a kind of lesion, so its values must look like ids."""
+    return [c for c in table if _LESION.fullmatch(squeezed(c)) and (squeezed(c) != "lesion" or _numbered(table[c]))]
 
 
 def _refuse_unrecognised(table: pd.DataFrame, lesions: list[str]) -> None:
@@ -110,7 +114,7 @@ def _numbered(values: pd.Series) -> bool:
 
 def _id_values(column: pd.Series) -> pd.Series:
     values = column.astype(str).str.normalize("NFKC").map(_whole_number).astype(str).str.casefold()
-    return values.where(~values.isin(_NO_ID), "")
+    return values.where(~values.isin(BLANKS), "")
 
 
 def _whole_number(text: str) -> str:

@@ -81,7 +81,16 @@ def order_classes(counts: Mapping[str, int], positive: str | None) -> list[str]:
     That is the one asked for; else the one whose name does not say that it is negative; else the rarer.
     """
     if len(counts) != 2:
-        return sorted(counts, key=lambda name: (re.sub(r"\d+", lambda m: m[0].zfill(12), name.casefold()), name))
+        return sorted(counts, key=natural_order)
     if positive is not None:
         return sorted(counts, key=lambda name: name != OTHER)
-    return sorted(counts, key=lambda name: (not _NEGATIVE.fullmatch(spelling_key(name)), -counts[name], name))
+    return sorted(counts, key=lambda name: (not is_negative(name), -counts[name], name))
+
+
+def is_negative(name: str) -> bool:
+    return bool(_NEGATIVE.fullmatch(spelling_key(name)))
+
+
+def natural_order(name: str) -> tuple[str, str]:
+    """A key that sorts 2 before 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name.casefold()), name

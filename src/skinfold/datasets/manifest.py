@@ -20,6 +20,8 @@ from skinfold.errors import InputError, quoted
 from skinfold.files import absolute
 from skinfold.images.decode import SUFFIXES
 
+FIXED = ["path", "source", "label", "group", "role", "fold"]  # the first columns of images.csv
+
 
 @dataclass
 class Manifest:
@@ -37,6 +39,20 @@ class Manifest:
         """Move the rows that `reasons` is indexed by out of `images`."""
         self.rejected += zip(self.images["path"][reasons.index], reasons, strict=True)
         self.images = self.images.drop(index=reasons.index).reset_index(drop=True)
+
+
+def own_columns(images: pd.DataFrame) -> pd.DataFrame:
+    """The columns of the user's tables, for rows of a manifest. One named like a column of ours is renamed."""
+    own = pd.DataFrame(images["columns"].tolist(), index=images.index, dtype=str).fillna("")
+    return own.rename(columns=lambda name: f"{name} (table)" if name.lower() in [*FIXED, "given_label"] else name)
+
+
+def attributes(images: pd.DataFrame) -> pd.DataFrame:
+    """All that an option may name: the user's columns, the source, the label as given, and their own split."""
+    table = own_columns(images).assign(source=images["source"], given_label=images["given_label"])
+    if images["split"].any() and "split" not in table.columns.str.lower():
+        table["split"] = images["split"]
+    return table
 
 
 def read_manifest(

@@ -16,7 +16,7 @@ from skinfold.errors import InputError, nearest
 from skinfold.images.decode import Unreadable, decode, to_square
 from skinfold.model.bundle import Bundle
 from skinfold.model.graphs import open_graph
-from skinfold.model.heat import log_odds, occlusion, overlay
+from skinfold.model.heat import heat_of, log_odds, occluded, overlay
 from skinfold.model.inputs import Input, Inputs, Item, items_of
 from skinfold.threads import cores, in_threads
 
@@ -142,11 +142,8 @@ class Model:
         return np.array(logits), np.array(novelty, float)
 
     def _heat(self, pixels: np.ndarray, of_class: int) -> np.ndarray:
-        def scores(squares: np.ndarray) -> np.ndarray:
-            logits = list(in_threads(lambda square: self._run(square, plain=True)[0], squares))
-            return log_odds(self._decider.probabilities(np.concatenate(logits, axis=1))[-1], of_class)
-
-        return occlusion(pixels, scores)
+        logits = list(in_threads(lambda square: self._run(square, plain=True)[0], occluded(pixels)))
+        return heat_of(log_odds(self._decider.probabilities(np.concatenate(logits, axis=1))[-1], of_class), len(pixels))
 
 
 def load_model(run: str | Path) -> Model:

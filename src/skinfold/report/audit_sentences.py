@@ -22,12 +22,16 @@ def audit_sentences(result: Audit, named: bool) -> list[str]:
             f"One group holds {links['group_size'].iloc[0]:,} images, and a single link joins "
             f"{links['joined'].max():,} of them to the rest. The review page shows such links first."
         )
-    if without := [names[name] for name, source in result.provenance["sources"].items() if not source["grouping"]]:
-        sentences.append(
-            f"There are no patient or lesion ids for {' or '.join(without)}. Photographs of one person that share no "
-            "visible skin cannot be grouped there."
-        )
-    return sentences + _phash_sentences(result) + _shortcut_sentences(result)
+    return sentences + grouping_sentences(result, named) + _phash_sentences(result) + shortcut_sentences(result)
+
+
+def grouping_sentences(result: Audit, named: bool) -> list[str]:
+    names = source_names(result, named)
+    without = [names[name] for name, source in result.provenance["sources"].items() if not source["grouping"]]
+    return [
+        f"There are no patient or lesion ids for {' or '.join(without)}. Photographs of one person that share no "
+        "visible skin cannot be grouped there."
+    ] * bool(without)
 
 
 def _phash_sentences(result: Audit) -> list[str]:
@@ -61,7 +65,7 @@ def _link_sentences(result: Audit) -> list[str]:
     return sentences
 
 
-def _shortcut_sentences(result: Audit) -> list[str]:
+def shortcut_sentences(result: Audit, only_telling: bool = False) -> list[str]:
     if result.shortcuts.empty:
         return []
     telling = result.shortcuts[(result.shortcuts["ci_low"] > 0.5) & (result.shortcuts["auc"] >= 0.6)]
@@ -69,7 +73,7 @@ def _shortcut_sentences(result: Audit) -> list[str]:
         return [
             "There is no clear sign that source, image size, file type or border colour gives the label away "
             f"(AUC at most {result.shortcuts['auc'].max():.2f})."
-        ]
+        ] * (not only_telling)
     cues = " and from ".join(f"{row.cue} alone (AUC {row.auc:.2f})" for row in telling.itertuples())
     return [f"The label can be guessed, better than by chance, from {cues}. A model may lean on that, not the lesion."]
 

@@ -4,17 +4,17 @@ from typing import Any
 
 import pandas as pd
 
-from skinfold.report.results import ENSEMBLE, MOST_LIKELY, REPORTED, Study
-
-_LEVEL = 0.05
+from skinfold.report.results import ENSEMBLE, MOST_LIKELY, POOLED, REPORTED, Study
+from skinfold.report.sentences import LEVEL
 
 
 def fold_context(study: Study) -> dict[str, Any]:
     measured = study.fold_metrics.drop(columns="fold").groupby(["model", "variant"])
     reported = study.fold_metrics[study.fold_metrics["variant"].eq(REPORTED)]
-    tested = study.comparisons.dropna(subset="p")
-    by_pair = tested.assign(differs=tested["p_adjusted"] < _LEVEL).groupby(["model_a", "model_b", "test"])["differs"]
-    pairs = study.comparisons[["model_a", "model_b"]].drop_duplicates()
+    by_fold = study.comparisons[study.comparisons["fold"].ne(POOLED)]
+    tested = by_fold.dropna(subset="p")
+    by_pair = tested.assign(differs=tested["p_adjusted"] < LEVEL).groupby(["model_a", "model_b", "test"])["differs"]
+    pairs = by_fold[["model_a", "model_b"]].drop_duplicates()
     differing = by_pair.sum().groupby(["model_a", "model_b"]).sum().reindex(pd.MultiIndex.from_frame(pairs)).gt(0)
     return {
         "means": measured.mean().to_dict("index"),

@@ -1,4 +1,4 @@
-"""The figures that set the models side by side."""
+"""The figures of a study with fine-tuned members, fold by fold."""
 
 import numpy as np
 import pandas as pd
@@ -6,27 +6,22 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from skinfold.report.figures import draw_confusion
-from skinfold.report.results import ENSEMBLE, TITLES, Study
-from skinfold.report.style import GRID, INK, member_colour, short, styled
+from skinfold.report.results import TITLES, Study
+from skinfold.report.style import GRID, INK, WIDE, panels, short
 from skinfold.stats.curves import confusion
 
-_WIDTH, _ACROSS = 10.5, 4  # inches, and panels
 
-
-def draw_by_model(study: Study) -> dict[str, Figure]:
-    colours = {name: member_colour(number) for number, name in enumerate(study.provenance["recipe"]["backbones"])}
-    colours[ENSEMBLE] = INK
-    with styled():
-        figures = {"models": _whiskers(study.of_split(study.metrics), colours), "training": _training(study, colours)}
-        if len(study.class_names) == 2:
-            figures["confusions"] = _confusions(study.of_split(study.predictions), study.class_names)
+def draw_fine_tuning(study: Study, colours: dict[str, str]) -> dict[str, Figure]:
+    figures = {"models": _whiskers(study.of_split(study.metrics), colours), "training": _training(study, colours)}
+    if len(study.class_names) == 2:
+        figures["confusions"] = _confusions(study.of_split(study.predictions), study.class_names)
     return figures
 
 
 def _whiskers(metrics: pd.DataFrame, colours: dict[str, str]) -> Figure:
     means, spreads = (metrics.pivot(index="model", columns="metric", values=name) for name in ("fold_mean", "fold_sd"))
     models = means.loc[list(colours), "f1"].sort_values().index
-    figure = Figure(figsize=(_WIDTH, 1.3 + 0.5 * len(models)), layout="constrained")
+    figure = Figure(figsize=(WIDE, 1.3 + 0.5 * len(models)), layout="constrained")
     shown = ["f1", "auc", "accuracy", "recall", "specificity", "precision"]
     for axes, metric in zip(figure.subplots(2, 3, sharex=True, sharey=True).flat, shown, strict=True):
         for place, model in enumerate(models):
@@ -40,8 +35,8 @@ def _whiskers(metrics: pd.DataFrame, colours: dict[str, str]) -> Figure:
 
 def _training(study: Study, colours: dict[str, str]) -> Figure:
     tuned, best = study.provenance["fine_tuned"], study.choices.set_index(["fit", "model"])["best_epoch"]
-    figure, panels = _panels(len(tuned), 2.5)
-    for axes, model in zip(panels, tuned, strict=True):
+    figure, drawn = panels(len(tuned), 2.5)
+    for axes, model in zip(drawn, tuned, strict=True):
         for fit, epochs in study.epochs[study.epochs["model"].eq(model)].groupby("fit"):
             first, second = (epochs[epochs["stage"].eq(stage)] for stage in (1, 2))
             chosen = first[first["epoch"].eq(best[fit, model])]
@@ -52,24 +47,17 @@ def _training(study: Study, colours: dict[str, str]) -> Figure:
         axes.set(title=short(model, 26), xlabel="Epoch")
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         axes.grid(color=GRID)
-        if axes is not panels[0]:
-            axes.sharey(panels[0])
+        if axes is not drawn[0]:
+            axes.sharey(drawn[0])
     figure.supylabel("Validation AUC", fontsize="medium")
     return figure
 
 
 def _confusions(predictions: pd.DataFrame, classes: list[str]) -> Figure:
     models = predictions.groupby("model", sort=False)
-    figure, panels = _panels(len(models), 2.7)
-    for axes, (model, rows) in zip(panels, models, strict=True):
+    figure, drawn = panels(len(models), 2.7)
+    for axes, (model, rows) in zip(drawn, models, strict=True):
         labels, predicted = (pd.Index(classes).get_indexer(rows[column]) for column in ("label", "predicted"))
         draw_confusion(axes, confusion(labels, predicted, 2), [short(name, 12) for name in classes])
         axes.set_title(short(str(model), 26))
     return figure
-
-
-def _panels(count: int, height: float) -> tuple[Figure, list]:
-    across = min(count, _ACROSS)
-    down = -(-count // across)
-    figure = Figure(figsize=(_WIDTH, height * down), layout="constrained")
-    return figure, [figure.add_subplot(down, across, number + 1) for number in range(count)]

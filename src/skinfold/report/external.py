@@ -1,24 +1,21 @@
 """The report of an external validation, and its sentences."""
 
 from skinfold.errors import counted, quoted
-from skinfold.files import write_atomic
 from skinfold.report import sentences
 from skinfold.report.audit_sentences import rejection_counts
-from skinfold.report.pages import scored_context, templates
+from skinfold.report.pages import write_scored
 from skinfold.report.results import CV, HOLDOUT, Validation
 
 
 def write_validation_report(result: Validation) -> None:
-    page = templates.get_template("validation.html").render(
-        scored_context(result),
-        result=result,
-        recipe=result.provenance["recipe"],
-        cautions=_cautions(result),
-        answer=_answer(result),
-        contrast=result.contrast.set_index(["on", "metric"]).to_dict("index"),
-        rejections=rejection_counts(result.rejected),
-    )
-    write_atomic(result.report, page)
+    context = {
+        "recipe": result.provenance["recipe"],
+        "cautions": _cautions(result),
+        "answer": _answer(result),
+        "contrast": result.contrast.set_index(["on", "metric"]).to_dict("index"),
+        "rejections": rejection_counts(result.rejected),
+    }
+    write_scored(result, "validation.html", context)
 
 
 def validation_summary(result: Validation) -> list[str]:
@@ -35,7 +32,7 @@ def _cautions(result: Validation) -> list[str]:
 
 
 def _answer(result: Validation) -> list[str]:
-    found = sentences.answer_sentences(result, "On external photographs")
+    found = sentences.answer_sentences(result, "On external photographs") + sentences.comparison_sentences(result)
     contrast = result.contrast.set_index(["on", "metric"])
     for split in {CV, HOLDOUT} & set(result.contrast["on"]):
         own, external = contrast.loc[split, "balanced_accuracy"], contrast.loc["external", "balanced_accuracy"]

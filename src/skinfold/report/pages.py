@@ -1,6 +1,7 @@
 """report.html: one self-contained page, with nothing in it that identifies an image or a person."""
 
 import base64
+from decimal import ROUND_FLOOR, Context
 from typing import Any
 
 import jinja2
@@ -11,7 +12,10 @@ from skinfold.report import sentences
 from skinfold.report.audit_sentences import audit_sentences, rejection_counts, source_names
 from skinfold.report.benchmark import family_context, fold_context, published_context
 from skinfold.report.card import abstention_notes, model_sentences
-from skinfold.report.results import ENSEMBLE, MAJORITY, TITLES, Audit, Scored, Study
+from skinfold.report.checklist import checklist
+from skinfold.report.paper import write_paper
+from skinfold.report.results import MAJORITY, TITLES, Audit, OwnScores, Scores, Study, split_title
+from skinfold.report.threats import naive_sentences, threats
 
 templates = jinja2.Environment(
     loader=jinja2.PackageLoader("skinfold.report"),
@@ -20,8 +24,14 @@ templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+templates.globals["titles"] = TITLES
+templates.filters["p"] = sentences.p_value
+templates.filters["split_title"] = split_title
+templates.filters["rows"] = lambda table, split: table[table["split"].eq(split)].to_dict("records")
+templates.filters["percent"] = lambda share: f"{100 * share:g}%"
+templates.filters["floor"] = lambda value: f"{Context(3, ROUND_FLOOR).create_decimal(value):g}"  # up would miss cases
 templates.filters["count"] = lambda number: f"{number:,.0f}"
-templates.filters["decimal"] = lambda value, places=3: "undefined" if pd.isna(value) else f"{value:.{places}f}"
+templates.filters["decimal"] = lambda value, places=3: "undefined" if pd.isna(value) else f"{value:z.{places}f}"
 templates.filters["setting"] = lambda value: f"{value:.4g}" if isinstance(value, float) else str(value).lower()
 
 
@@ -36,42 +46,57 @@ def write_report(result: Audit) -> None:
         "rejections": rejection_counts(result.rejected),
     }
     if isinstance(result, Study):
-        page = templates.get_template("study.html").render(context | _study_context(result))
+        write_scored(result, "study.html", context | _study_context(result))
     else:
-        page = templates.get_template("audit.html").render(context)
+        write_atomic(result.report, templates.get_template("audit.html").render(context))
+
+
+def write_scored(result: Scores, template: str, own: dict[str, Any]) -> None:
+    """The report, and its tables, figures and methods for the paper. Estimates are keyed by split first."""
+    from skinfold.report.style import model_colours, rendered  # an audit need not wait for matplotlib
+
+    figures = {name: rendered(figure) for name, figure in result.figures().items()}
+    lead = result.predictions[result.predictions["model"].eq(result.lead)]
+    context = {
+        "result": result,
+        "analysis": result.provenance["analysis"],
+        "heading": sentences.title(result),
+        "subject": sentences.subject(result),
+        "threats": threats(result),
+        "checklist": checklist(result),
+        "is_binary": len(result.class_names) == 2,
+        "main": result.main_split,
+        "splits": sorted(lead["split"].unique(), key=result.main_split.__ne__),
+        "models": [*result.models, MAJORITY],
+        "colours": model_colours(result),
+        "metrics": result.metrics.set_index(["split", "model", "metric"]).to_dict("index"),
+        "by_class": result.class_metrics.set_index(["split", "model", "class", "metric"]).to_dict("index"),
+        "support": lead.groupby(["split", "label"])["group"].agg(images="size", groups="nunique").to_dict("index"),
+        "referral": {},
+        "figures": {name: base64.b64encode(svg).decode() for name, (svg, _) in figures.items()},
+    }
+    if isinstance(result, OwnScores):
+        context["referral"] = result.referral_metrics.set_index(["split", "rule", "class", "metric"]).to_dict("index")
+        context["outcomes"] = result.outcome_metrics.set_index(["split", "class", "metric"]).to_dict("index")
+        context["abstaining"] = sentences.outcome_sentences(result)
+    page = templates.get_template(template).render(context | own)
+    write_paper(result.folder, page, figures)
     write_atomic(result.report, page)
 
 
-def scored_context(result: Scored) -> dict[str, Any]:
-    """Estimates are keyed by split first."""
-    from skinfold.report.style import to_svg  # an audit has no figures, and need not wait for matplotlib
-
-    return {
-        "is_binary": len(result.class_names) == 2,
-        "titles": TITLES,
-        "models": [ENSEMBLE, *result.provenance["recipe"]["backbones"], MAJORITY],
-        "metrics": result.metrics.set_index(["split", "model", "metric"]).to_dict("index"),
-        "by_class": result.class_metrics.set_index(["split", "model", "class", "metric"]).to_dict("index"),
-        "referral": result.referral_metrics.set_index(["split", "rule", "class", "metric"]).to_dict("index"),
-        "outcomes": result.outcome_metrics.set_index(["split", "class", "metric"]).to_dict("index"),
-        "abstaining": sentences.outcome_sentences(result),
-        "support": result.predictions[result.predictions["model"].eq(ENSEMBLE)]
-        .groupby(["split", "label"])["group"]
-        .agg(images="size", groups="nunique")
-        .to_dict("index"),
-        "figures": {name: base64.b64encode(to_svg(each)).decode() for name, each in result.figures().items()},
-    }
+def summary(study: Study) -> list[str]:
+    """The terminal's account of a finished study."""
+    scores = [*sentences.cautions(study), *sentences.study_sentences(study), *naive_sentences(study)]
+    return [*audit_sentences(study, named=True), "", *sentences.metric_lines(study), "", *scores]
 
 
 def _study_context(study: Study) -> dict[str, Any]:
     return {
-        "answer": sentences.study_sentences(study),
-        "heading": sentences.title(study),
+        "answer": sentences.study_sentences(study) + naive_sentences(study),
         "final_model": model_sentences(study),
         "abstention_notes": abstention_notes(study),
         "naive": study.naive.set_index("metric").to_dict("index"),
         "choices": study.choices.set_index(["fit", "model"]).to_dict("index"),
-        **scored_context(study),
         **fold_context(study),
         **family_context(study),
         **published_context(study),

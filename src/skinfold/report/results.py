@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
@@ -12,9 +12,12 @@ from skinfold.files import read_csv, write_csv, write_json
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-ENSEMBLE, MAJORITY = "ensemble", "majority"
+ENSEMBLE, MAJORITY, BASELINE = "ensemble", "majority", "baseline"
 CV, HOLDOUT, EXTERNAL = "cv", "holdout", "external"
 REPORTED, MOST_LIKELY, UNCALIBRATED, ONE_VIEW = "reported", "most_likely", "uncalibrated", "one_view"
+POOLED, MALIGNANT = "all", "any cancer"  # in place of a fold, and of a class
+FEW_GROUPS = 30
+MARGIN = 0.05  # what a sensitivity should be known to
 PROVENANCE = "provenance.json"
 SYNTHETIC = "Synthetic demo: the images are drawn, not photographed, and the results say nothing about real skin."
 
@@ -34,6 +37,12 @@ TITLES = {
 
 _WORDED_SETTINGS = "normalise|sampler|optimiser|schedule|loss|monitor"
 _ESTIMATES = "value|ci_low|ci_high|fold_mean|fold_sd"
+_PAIRS = "score|label_conflict"
+_NUMBERS = "(?s)(?!(split|class|column|subgroup|metric|unit|rival|fixed|guarantee)$).*"
+
+
+def split_title(split: str) -> str:
+    return {CV: "Cross-validation", HOLDOUT: "Holdout", EXTERNAL: "External test"}.get(split, split.capitalize())
 
 
 def _table(file: str, numeric: str = "") -> Any:
@@ -48,7 +57,6 @@ class Results:
     provenance: dict[str, Any]
     images: pd.DataFrame = _table("images.csv", "fold")
     rejected: pd.DataFrame = _table("rejected.csv")
-    pairs: pd.DataFrame = _table("pairs.csv", "score|label_conflict")
     classes: pd.DataFrame = _table("tables/classes.csv", "(?!class).*")
 
     @property
@@ -67,7 +75,7 @@ class Results:
 
     @property
     def is_synthetic(self) -> bool:
-        return bool(self.provenance["recipe"]["description"] == SYNTHETIC)
+        return bool(self.provenance.get("recipe", {}).get("description") == SYNTHETIC)
 
     def save(self) -> None:
         """The provenance goes last, because a folder that has it counts as finished."""
@@ -90,6 +98,7 @@ class Results:
 
 @dataclass(repr=False, eq=False)
 class Audit(Results):
+    pairs: pd.DataFrame = _table("pairs.csv", _PAIRS)
     overlap: pd.DataFrame = _table("tables/overlap.csv", "images|related")
     own_splits: pd.DataFrame = _table("tables/own_splits.csv", "images|related")
     shortcuts: pd.DataFrame = _table("tables/shortcuts.csv", "(?!cue).*")
@@ -102,56 +111,82 @@ class Audit(Results):
 
 
 @dataclass(repr=False, eq=False)
-class Scored(Results):
-    """`main_split` is the one that the figures show, and that `metric` reads unless told otherwise."""
-
-    main_split: ClassVar[str]
+class Scores(Results):
+    """What follows from predictions alone."""
 
     predictions: pd.DataFrame = _table("predictions.csv", "(?s)fold|p_.*")
     metrics: pd.DataFrame = _table("metrics.csv", _ESTIMATES)
+    comparisons: pd.DataFrame = _table("comparisons.csv", "statistic|p|p_adjusted|ci_low|ci_high")
+    mistakes: pd.DataFrame = _table("mistakes.csv", "fold|p_.*|suspect")
     class_metrics: pd.DataFrame = _table("tables/class_metrics.csv", _ESTIMATES)
-    referrals: pd.DataFrame = _table("referrals.csv", "fold|malignant|risk|refer|predicted_malignant")
-    referral_metrics: pd.DataFrame = _table("tables/referral_metrics.csv", f"images|{_ESTIMATES}")
-    outcomes: pd.DataFrame = _table("outcomes.csv", "fold|set_size|covered")
-    outcome_metrics: pd.DataFrame = _table("tables/outcome_metrics.csv", f"images|{_ESTIMATES}")
+    operating_points: pd.DataFrame = _table("tables/operating_points.csv", _NUMBERS)
+    thresholds: pd.DataFrame = _table("tables/thresholds.csv", _NUMBERS)
+    predictive_values: pd.DataFrame = _table("tables/predictive_values.csv", _NUMBERS)
+    decision_curve: pd.DataFrame = _table("tables/decision_curve.csv", _NUMBERS)
+    calibration: pd.DataFrame = _table("tables/calibration.csv", _NUMBERS)
+    sample_size: pd.DataFrame = _table("tables/sample_size.csv", _NUMBERS)
+    units: pd.DataFrame = _table("tables/units.csv", _NUMBERS)
+    subgroups: pd.DataFrame = _table("tables/subgroups.csv", _NUMBERS)
+    characteristics: pd.DataFrame = _table("tables/characteristics.csv", _NUMBERS)
+    original_classes: pd.DataFrame = _table("tables/original_classes.csv", _NUMBERS)
+    rivals: pd.DataFrame = _table("tables/rivals.csv", _NUMBERS)
+
+    @property
+    def main_split(self) -> str:
+        """The one that the report opens with, and that `metric` reads unless told otherwise."""
+        return str(self.provenance["analysis"]["split"])
+
+    @property
+    def lead(self) -> str:
+        """The model that is looked at in depth."""
+        return str(self.provenance["analysis"]["lead"])
+
+    @property
+    def models(self) -> list[str]:
+        """The lead first."""
+        return sorted((name for name in self.metrics["model"].unique() if name != MAJORITY), key=self.lead.__ne__)
 
     def of_split(self, table: pd.DataFrame, split: str | None = None) -> pd.DataFrame:
         return table[table["split"].eq(split or self.main_split)]
 
-    def metric(self, name: str, model: str = ENSEMBLE, split: str | None = None) -> pd.Series:
-        """One row of `metrics`: value, ci_low, ci_high, fold_mean and fold_sd."""
-        return self.of_split(self.metrics, split).set_index(["model", "metric"]).loc[(model, name)]
+    def tested(self, split: str | None = None) -> pd.DataFrame:
+        """The lead's predictions."""
+        return self.of_split(self.predictions[self.predictions["model"].eq(self.lead)], split)
+
+    def metric(self, name: str, model: str | None = None, split: str | None = None) -> pd.Series:
+        """One row of `metrics`, by default the lead's: value, ci_low, ci_high, fold_mean and fold_sd."""
+        return self.of_split(self.metrics, split).set_index(["model", "metric"]).loc[(model or self.lead, name)]
 
     def figures(self) -> "dict[str, Figure]":
         """The report's figures, by name; docs/api.md lists them."""
-        from skinfold.report.figures import draw_answered, draw_figures
+        from skinfold.report.gallery import draw_all
 
-        predictions = self.of_split(self.predictions)
-        answered = draw_answered(predictions, self.of_split(self.outcomes))
-        return draw_figures(predictions, self.class_names) | {"answered": answered}
+        return draw_all(self)
 
 
 @dataclass(repr=False, eq=False)
-class Study(Audit, Scored):
-    main_split = CV
+class OwnScores(Scores):
+    """Of skinfold's own models, which also refer and abstain."""
 
-    comparisons: pd.DataFrame = _table("comparisons.csv", "fold|statistic|p|p_adjusted")
+    referrals: pd.DataFrame = _table("referrals.csv", "fold|malignant|risk|refer|predicted_malignant")
+    referral_metrics: pd.DataFrame = _table("tables/referral_metrics.csv", f"images|{_ESTIMATES}")
+    outcomes: pd.DataFrame = _table("outcomes.csv", "fold|set_size|covered")
+    outcome_metrics: pd.DataFrame = _table("tables/outcome_metrics.csv", _NUMBERS)
+
+
+@dataclass(repr=False, eq=False)
+class Study(Audit, OwnScores):
     fold_metrics: pd.DataFrame = _table("tables/fold_metrics.csv", "(?!model|variant).*")
     choices: pd.DataFrame = _table("tables/choices.csv", "(?s)(?!fit|model|targets_met).*")
     epochs: pd.DataFrame = _table("tables/epochs.csv", "(?!fit|model).*")
     trials: pd.DataFrame = _table("tables/trials.csv", f"(?!(fit|model|{_WORDED_SETTINGS})$).*")
     networks: pd.DataFrame = _table("tables/networks.csv", "(?!model|timm|family).*")
     naive: pd.DataFrame = _table("tables/naive_split.csv", "(?!metric).*")
-
-    def figures(self) -> "dict[str, Figure]":
-        from skinfold.report.by_model import draw_by_model
-
-        return super().figures() | (draw_by_model(self) if self.provenance["fine_tuned"] else {})
+    learning_curve: pd.DataFrame = _table("tables/learning_curve.csv", _NUMBERS)
 
 
 @dataclass(repr=False, eq=False)
-class Validation(Scored):
-    main_split = EXTERNAL
-
+class Validation(OwnScores):
+    pairs: pd.DataFrame = _table("pairs.csv", _PAIRS)
     overlap: pd.DataFrame = _table("overlap.csv", "score")
     contrast: pd.DataFrame = _table("tables/contrast.csv", "(?!on|metric).*")

@@ -1,17 +1,27 @@
-"""review.html: the linked photographs, for the user to accept or reject. It stays with the data."""
+"""review.html: a study's errors, and the linked photographs to accept or reject. It stays with the data."""
 
 import base64
 from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from skinfold.files import write_atomic
 from skinfold.report.pages import templates
-from skinfold.report.results import SYNTHETIC, Audit
+from skinfold.report.results import SYNTHETIC, Audit, Study
+
+_MOST_SUSPECTS = 200
 
 
-def write_review(result: Audit, images: pd.DataFrame, links: pd.DataFrame, thumbnail: Callable[[str], bytes]) -> None:
+def write_review(
+    result: Audit,
+    images: pd.DataFrame,
+    links: pd.DataFrame,
+    thumbnail: Callable[[str], bytes],
+    heat_maps: dict[str, bytes],
+) -> None:
     """`links` joins rows a and b of `images`, with kind, score, decision, conflict, joined, cluster and regions."""
     links = links.assign(joined=links["joined"].fillna(0).astype(int), is_fixed=links["kind"].eq("identical"))
     links = links.sort_values(["joined", "conflict", "is_fixed", "score"], ascending=[False, False, True, True])
@@ -31,4 +41,33 @@ def write_review(result: Audit, images: pd.DataFrame, links: pd.DataFrame, thumb
         "thumbnails": {key: base64.b64encode(thumbnail(key)).decode() for key in shown["key"].unique()},
     }
     caution = SYNTHETIC if result.is_synthetic else ""
-    write_atomic(result.review, templates.get_template("review.html").render(data=data, caution=caution))
+    errors = (
+        _errors(result, images, thumbnail, heat_maps) if isinstance(result, Study) else {"surest": [], "suspects": []}
+    )
+    write_atomic(result.review, templates.get_template("review.html").render(data=data, caution=caution, **errors))
+
+
+def _errors(
+    study: Study, images: pd.DataFrame, thumbnail: Callable[[str], bytes], heat_maps: dict[str, bytes]
+) -> dict[str, Any]:
+    table = study.mistakes.sort_values("p_predicted", ascending=False, kind="stable").merge(
+        images[["path", "key", "given_label"]]
+    )
+    suspects = table[table["suspect"].eq(1) & ~table["path"].isin(heat_maps)]
+
+    def shown(rows: pd.DataFrame) -> list[dict[str, Any]]:
+        return [
+            row
+            | {
+                "name": Path(row["path"]).name,
+                "pictures": [base64.b64encode(each).decode() for each in pictures if each],
+            }
+            for row in rows.to_dict("records")
+            for pictures in [(thumbnail(row["key"]), heat_maps.get(row["path"]))]
+        ]
+
+    return {
+        "surest": shown(table[table["path"].isin(heat_maps)]),
+        "suspects": shown(suspects[:_MOST_SUSPECTS]),
+        "more_suspects": max(0, len(suspects) - _MOST_SUSPECTS),
+    }

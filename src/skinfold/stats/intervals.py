@@ -1,14 +1,21 @@
 """95% intervals that resample groups, because a patient's images are not independent."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
+from typing import TypeVar
 
 import numpy as np
+from scipy.special import betaincinv, ndtr, ndtri, stdtrit
 
 from skinfold.stats.metrics import Predictions, measure, ratio
 
-_Z = 1.959963984540054
+Name = TypeVar("Name", bound=Hashable)
+Key = tuple[str, int | None]  # a metric and a class, which is None for the model as a whole
+
+Z = float(ndtri(0.975))
+
 _CELLS = 2**21  # rows x resamples worked on at once, which bounds memory
 _NOT_PROPORTIONS = {"ece", "brier", "log_loss"}
 
@@ -24,95 +31,123 @@ class Estimate:
     fold_sd: float
 
 
-def estimate(rows: Predictions, folds: np.ndarray, resamples: int, seed: int) -> dict[tuple[str, int | None], Estimate]:
-    """Estimates keyed by metric and class; the class is None for the model as a whole."""
-    groups = int(rows.groups.max()) + 1
-    _, fold_of = np.unique(folds, return_inverse=True)
-    exact = np.zeros((groups, fold_of.max() + 2))
-    exact[:, 0] = exact[rows.groups, fold_of + 1] = 1
-    measured = [_flat(rows, weights) for weights in chain([exact], resampled(rows.groups, resamples, seed))]
+def bootstrap(
+    statistics: Callable[[np.ndarray], Mapping[Name, np.ndarray]], groups: np.ndarray, resamples: int, seed: int = 0
+) -> dict[Name, np.ndarray]:
+    """Each statistic's value, then its value in each resample. `statistics` takes weights of groups x weightings.
 
-    estimates = {}
-    for key, (value, *by_fold) in measured[0].items():
-        low, high = _percentiles([each[key] for each in measured[1:]])
+    The same groups always get the same resamples, so two models' values are paired.
+    """
+    plain = np.ones((groups.max() + 1, 1))
+    parts = [statistics(weights) for weights in chain([plain], _resampled(groups, resamples, seed))]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def resampled_metrics(rows: Predictions, resamples: int, seed: int = 0) -> dict[Key, np.ndarray]:
+    return bootstrap(partial(_flat, rows), rows.groups, resamples, seed)
+
+
+def estimate(rows: Predictions, folds: np.ndarray, resamples: int, seed: int = 0) -> dict[Key, Estimate]:
+    return estimates_from(resampled_metrics(rows, resamples, seed), rows, folds)
+
+
+def estimates_from(drawn: dict[Key, np.ndarray], rows: Predictions, folds: np.ndarray) -> dict[Key, Estimate]:
+    names, fold_of = np.unique(folds, return_inverse=True)
+    by_fold, estimates = _flat(replace(rows, groups=fold_of), np.eye(len(names))), {}
+    for key, values in drawn.items():
+        parts, value = groups_behind(rows, *key), values[0]
+        low, high = percentiles(values, *parts) if key[0] in _NOT_PROPORTIONS else proportion_interval(values, *parts)
         if key[0] == "ece":
             # Noise only adds to ECE, so the lower percentile can lie above the value. The upper one is mirrored.
             low, high = max(0.0, min(low, 2 * value - high)), max(high, value)
-        if value in (0, 1) and key[0] not in _NOT_PROPORTIONS:
-            low, high = wilson(value, _groups_behind(rows, *key))
-        per_fold = _defined(np.array(by_fold))
+        per_fold = _defined(by_fold[key])
         mean = per_fold.mean() if len(per_fold) else np.nan
         estimates[key] = Estimate(value, low, high, mean, per_fold.std(ddof=1) if len(per_fold) > 1 else np.nan)
     return estimates
 
 
-def difference(a: Predictions, b: Predictions, resamples: int, seed: int) -> dict[str, tuple[float, ...]]:
-    """For two sets of predictions of the same rows: each metric of a, of b, and the interval of b minus a."""
-    weightings = chain([np.ones((a.groups.max() + 1, 1))], resampled(a.groups, resamples, seed))
-    (of_a, of_b), *drawn = ((measure(a, weights)[0], measure(b, weights)[0]) for weights in weightings)
-    return {name: (*of_a[name], *of_b[name], *_percentiles([y[name] - x[name] for x, y in drawn])) for name in of_a}
-
-
-def shares(hits: np.ndarray, among: np.ndarray, groups: np.ndarray, resamples: int, seed: int) -> np.ndarray:
+def shares(hits: np.ndarray, among: np.ndarray, groups: np.ndarray, resamples: int, seed: int = 0) -> np.ndarray:
     """For masks of proportions x rows: the share of `among` that are `hits`, and its interval, as proportions x 3."""
     tops, bottoms = (np.array([np.bincount(groups, row) for row in mask]) for mask in (hits & among, among))
-    weightings = chain([np.ones((tops.shape[1], 1))], resampled(groups, resamples, seed))
-    values = np.concatenate([ratio(tops @ weights, bottoms @ weights) for weights in weightings], axis=1)
-    return np.array(
-        [
-            (value, *(wilson(value, int((bottom > 0).sum())) if value in (0, 1) else _percentiles([np.array(drawn)])))
-            for (value, *drawn), bottom in zip(values, bottoms, strict=True)
-        ]
+    drawn = bootstrap(
+        lambda weights: dict(enumerate(ratio(tops @ weights, bottoms @ weights))), groups, resamples, seed
     )
+    return np.array([(drawn[n][0], *proportion_interval(drawn[n], sizes)) for n, sizes in enumerate(bottoms)])
 
 
-def resampled(of_rows: np.ndarray, resamples: int, seed: int) -> Iterator[np.ndarray]:
-    """How often each group is drawn, as groups x resamples, a few resamples at a time."""
-    random = np.random.default_rng(seed)
-    groups, chunk = int(of_rows.max()) + 1, max(1, _CELLS // len(of_rows))
-    for start in range(0, resamples, chunk):
-        counts = [
-            np.bincount(random.integers(groups, size=groups), minlength=groups)
-            for _ in range(min(chunk, resamples - start))
-        ]
-        yield np.ascontiguousarray(np.transpose(counts), dtype=float)
+def proportion_interval(values: np.ndarray, *parts: np.ndarray) -> tuple[float, float]:
+    """Clopper and Pearson's interval, on as many cases as the resamples' spread implies (Korn and Graubard 1998).
+
+    `values` are as `bootstrap` gives them. Each of `parts` has the groups' sizes in one proportion that the value is a
+    mean of. Percentiles would be too narrow: a sample that happens to lack a hard patient cannot resample one.
+    """
+    value, drawn = float(np.clip(values[0], 0, 1)), _defined(values[1:])
+    if np.isnan(value):
+        return np.nan, np.nan
+    if not 1e-12 < value < 1 - 1e-12 or not len(drawn) or drawn.std() < 1e-12:
+        return wilson(round(value, 12), min(int((sizes > 0).sum()) for sizes in parts))
+    cases = value * (1 - value) / drawn.var() * (Z / critical_value(*parts)) ** 2
+    hits, misses = value * cases, (1 - value) * cases
+    return float(betaincinv(hits, misses + 1, 0.025)), float(betaincinv(hits + 1, misses, 0.975))
+
+
+def percentiles(values: np.ndarray, *parts: np.ndarray) -> tuple[float, float]:
+    """Of the resamples, a little wider than the middle 95% where groups are few (Hesterberg 2015)."""
+    drawn, tail = _defined(values[1:]), ndtr(-critical_value(*parts))
+    return tuple(np.quantile(drawn, [tail, 1 - tail])) if len(drawn) else (np.nan, np.nan)
+
+
+def critical_value(*parts: np.ndarray) -> float:
+    return float(stdtrit(degrees_of_freedom(*parts), 0.975))
+
+
+def degrees_of_freedom(*parts: np.ndarray) -> float:
+    """Of a mean of proportions. Groups of unequal sizes count as fewer (Kish 1965), and thin parts count for most."""
+    effective = np.array([sizes.sum() ** 2 / (sizes**2).sum() for sizes in parts])
+    return max(2.0, float((1 / effective).sum() ** 2 / (1 / effective**2 / (effective - 1).clip(1)).sum()))
 
 
 def wilson(share: float, count: int) -> tuple[float, float]:
     """Wilson's score interval for a proportion of `count` independent cases."""
-    centre = share + _Z**2 / (2 * count)
-    spread = _Z * np.sqrt(share * (1 - share) / count + _Z**2 / (4 * count**2))
-    low, high = np.array([centre - spread, centre + spread]) / (1 + _Z**2 / count)
+    centre = share + Z**2 / (2 * count)
+    spread = Z * np.sqrt(share * (1 - share) / count + Z**2 / (4 * count**2))
+    low, high = np.array([centre - spread, centre + spread]) / (1 + Z**2 / count)
     return (0.0 if share == 0 else float(low)), (1.0 if share == 1 else float(high))
 
 
-def _flat(rows: Predictions, weights: np.ndarray) -> dict[tuple[str, int | None], np.ndarray]:
-    overall, by_class = measure(rows, weights)
-    flat: dict[tuple[str, int | None], np.ndarray] = {(name, None): values for name, values in overall.items()}
-    return flat | {(name, c): values[c] for c in range(rows.classes) for name, values in by_class.items()}
-
-
-def _groups_behind(rows: Predictions, metric: str, of_class: int | None) -> int:
-    """The independent cases that a proportion rests on; for an average, those of its thinnest part."""
+def groups_behind(rows: Predictions, metric: str, of_class: int | None) -> list[np.ndarray]:
+    """The groups' sizes in each denominator of a metric."""
+    if metric in ("accuracy", *_NOT_PROPORTIONS):
+        return [np.bincount(rows.groups)]
     if of_class is None and rows.classes == 2 and metric != "balanced_accuracy":
         of_class = 1
-    counts = []
+    masks = []
     for each in np.unique(rows.labels) if of_class is None else [of_class]:
         actual, called = rows.labels == each, rows.predicted == each
         denominators = {
-            "accuracy": [np.ones_like(actual)],
             "precision": [called],
             "specificity": [~actual],
             "f1": [actual | called],
             "auc": [actual, ~actual],
-        }.get(metric, [actual])
-        counts += [len(np.unique(rows.groups[mask])) for mask in denominators]
-    return min(count for count in counts if count)
+        }
+        masks += denominators.get(metric, [actual])
+    return [np.bincount(rows.groups[mask]) for mask in masks if mask.any()]
 
 
-def _percentiles(drawn: list[np.ndarray]) -> tuple[float, float]:
-    values = _defined(np.concatenate(drawn))
-    return tuple(np.quantile(values, [0.025, 0.975])) if len(values) else (np.nan, np.nan)
+def _resampled(of_rows: np.ndarray, resamples: int, seed: int) -> Iterator[np.ndarray]:
+    """How often each group is drawn, as groups x resamples, a few resamples at a time."""
+    random = np.random.default_rng(seed)
+    groups, chunk = int(of_rows.max()) + 1, max(1, _CELLS // len(of_rows))
+    for start in range(0, resamples, chunk):
+        count = min(chunk, resamples - start)
+        cells = random.integers(groups, size=(count, groups)) * count + np.arange(count)[:, None]
+        yield np.bincount(cells.ravel(), minlength=groups * count).reshape(groups, count).astype(float)
+
+
+def _flat(rows: Predictions, weights: np.ndarray) -> dict[Key, np.ndarray]:
+    overall, by_class = measure(rows, weights)
+    flat: dict[Key, np.ndarray] = {(name, None): values for name, values in overall.items()}
+    return flat | {(name, c): values[c] for c in range(rows.classes) for name, values in by_class.items()}
 
 
 def _defined(values: np.ndarray) -> np.ndarray:

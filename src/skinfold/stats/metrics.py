@@ -82,15 +82,25 @@ def ece_bin(confidence: np.ndarray) -> np.ndarray:
     return np.searchsorted(np.linspace(0, 1, ECE_BINS + 1)[1:-1], confidence)
 
 
+def ranked_counts(
+    positive: np.ndarray, score: np.ndarray, groups: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The positives' distinct scores from the highest down, and the weight of the positives at each.
+
+    Then that of the negatives, which are summed between those scores (even rows) and at them (odd rows).
+    """
+    levels, level_of = np.unique(-score[positive], return_inverse=True)
+    others = -score[~positive]
+    slot = np.searchsorted(levels, others, "left") + np.searchsorted(levels, others, "right")
+    true = _totals(level_of, len(levels), groups[positive], weights)
+    return -levels, true, _totals(slot, 2 * len(levels) + 1, groups[~positive], weights)
+
+
 def _ranking(
     positive: np.ndarray, score: np.ndarray, groups: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """ROC AUC and average precision. Negatives are summed between the positives' scores, not one by one."""
-    levels, level_of = np.unique(-score[positive], return_inverse=True)
-    size, others = len(levels), -score[~positive]
-    slot = np.searchsorted(levels, others, "left") + np.searchsorted(levels, others, "right")  # odd is a tie
-    true = _totals(level_of, size, groups[positive], weights)
-    false = _totals(slot, 2 * size + 1, groups[~positive], weights)
+    """ROC AUC and average precision."""
+    _, true, false = ranked_counts(positive, score, groups, weights)
     false_so_far, true_so_far = false.cumsum(axis=0), true.cumsum(axis=0)
     positives, negatives = true.sum(axis=0), false_so_far[-1]
     outranked = (true * (false_so_far[1::2] - false[1::2] / 2)).sum(axis=0)

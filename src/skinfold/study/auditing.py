@@ -1,6 +1,7 @@
 """The audit, which is also the first half of every study."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -14,13 +15,15 @@ from skinfold.leakage.features import FRAME, THUMBNAIL
 from skinfold.leakage.phash import PHASH
 from skinfold.report.audit_sentences import audit_sentences
 from skinfold.report.pages import write_report
-from skinfold.report.results import Audit
+from skinfold.report.paper import PAPER
+from skinfold.report.results import Audit, Results, Scores
 from skinfold.report.review import write_review
 from skinfold.study import findings, folder
 from skinfold.study.cohort import Cohort, find_content_links, fingerprint, form_cohort
 from skinfold.study.overview import describe_cohort
 from skinfold.study.provenance import provenance
 from skinfold.study.request import AuditKeywords, Data, Request, resolve
+from skinfold.threads import in_threads
 
 
 def audit(data: Data, out: str | Path, **keywords: Unpack[AuditKeywords]) -> Audit:
@@ -34,6 +37,7 @@ def audit(data: Data, out: str | Path, **keywords: Unpack[AuditKeywords]) -> Aud
         store = ImageStore(Cache())
         cohort = examine(request, request.read(need_labels=False), store)
         folder.mark(request.out, "audit", request.settings, cohort.fingerprint)
+        request = request.with_folds_of(cohort)
         result = Audit(**audit_tables(request, cohort, store))
         publish(result, request, cohort, store)
     request.progress.say("\n".join(["", *audit_sentences(result, named=True), "", *where(result)]))
@@ -78,20 +82,28 @@ def audit_tables(request: Request, cohort: Cohort, store: ImageStore) -> dict[st
         }
 
 
-def publish(result: Audit, request: Request, cohort: Cohort, store: ImageStore) -> None:
-    """Write the pages, then the tables."""
+def publish(
+    result: Audit, request: Request, cohort: Cohort, store: ImageStore, heat_maps: Callable[[], dict[str, bytes]] = dict
+) -> None:
+    """Write the pages, then the tables. Drawing figures takes one core, so the heat maps are made meanwhile."""
     images, links = cohort.images, cohort.links
-    with request.progress.timed("pages"):
+
+    def review() -> None:
         flagged = links.assign(
             conflict=groups.labels_conflict(images, links["a"].to_numpy(), links["b"].to_numpy()),
             joined=cohort.chains["joined"],
             cluster=groups.components(len(images), links["a"], links["b"])[links["a"]],
         )
-        write_review(result, images, flagged, lambda key: store.get(THUMBNAIL, key)["jpeg"].tobytes())
-        write_report(result)
+        write_review(result, images, flagged, lambda key: store.get(THUMBNAIL, key)["jpeg"].tobytes(), heat_maps())
+
+    with request.progress.timed("pages"):
+        list(in_threads(operator.call, [review, lambda: write_report(result)]))
         write_atomic(result.folder / "recipe.toml", request.recipe.to_toml())
     result.save()
 
 
-def where(result: Audit) -> list[str]:
-    return [f"Report (safe to send):      {result.report}", f"Review (has photographs):   {result.review}"]
+def where(result: Results) -> list[str]:
+    places = {"Report (safe to send)": result.report}
+    places |= {"Review (has photographs)": result.review} if isinstance(result, Audit) else {}
+    places |= {"For the paper": result.folder / PAPER} if isinstance(result, Scores) else {}
+    return [f"{title + ':':<28}{path}" for title, path in places.items()]

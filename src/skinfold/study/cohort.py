@@ -15,13 +15,12 @@ from skinfold.images.store import ImageStore
 from skinfold.leakage import groups, links
 from skinfold.leakage.features import FRAME, as_frame
 from skinfold.leakage.review import REJECT, apply_review
-from skinfold.leakage.splits import assign_folds
 from skinfold.progress import Progress
+from skinfold.study.dealing import HOLDOUT_FOLD, deal
 from skinfold.study.jobs import Job
 from skinfold.study.recipe import Recipe
 
 MAX_CLASSES = 200
-HOLDOUT_FOLD = 0
 _LEAST_GROUPS = 4  # two on each training side, to cross-fit
 
 
@@ -48,6 +47,10 @@ class Cohort:
         return self.originals[self.originals["fold"].ne(HOLDOUT_FOLD)]
 
     @property
+    def folds(self) -> int:
+        return int(self.folded["fold"].nunique())
+
+    @property
     def holdout(self) -> pd.DataFrame:
         return self.originals[self.originals["fold"].eq(HOLDOUT_FOLD)]
 
@@ -67,6 +70,11 @@ class Cohort:
     @cached_property
     def fingerprint(self) -> str:
         return fingerprint(self.images)
+
+    @property
+    def secret(self) -> int:
+        """Known only to whoever has all the images."""
+        return int(digest("secret", self.images["key"].tolist()), 16)
 
     @cached_property
     def chains(self) -> pd.DataFrame:
@@ -122,13 +130,7 @@ def form_cohort(manifest: Manifest, found: pd.DataFrame | None, review: pd.DataF
     counts = originals["label"].value_counts().to_dict()
     names = set(images["label"]) - {""}
     cohort.classes = order_classes({name: counts.get(name, 0) for name in names}, recipe.positive)
-    labels, names_of = originals["label"].to_numpy(str), originals["group"].to_numpy(str)
-    folds, is_folded = np.full(len(labels), HOLDOUT_FOLD), np.ones(len(labels), bool)
-    if recipe.holdout:
-        parts = min(round(1 / recipe.holdout), max(2, len(set(names_of))))
-        is_folded = assign_folds(labels, names_of, parts, recipe.seed + 2) < parts - 1
-    folds[is_folded] = 1 + assign_folds(labels[is_folded], names_of[is_folded], recipe.folds, recipe.seed)
-    images["fold"] = images["group"].map(dict(zip(originals["group"], folds, strict=True))).astype("Int64")
+    images["fold"] = deal(images, recipe, manifest.notes)
     return cohort
 
 
@@ -157,23 +159,28 @@ def check_trainable(cohort: Cohort, recipe: Recipe) -> None:
     """Every fold must be able to test, and train on, every class."""
     check_classes(cohort.images["label"], recipe)
     originals, folds = cohort.folded, recipe.folds
+    if originals.empty and len(cohort.holdout):
+        raise InputError("Every group has an image in the holdout, which leaves none to train on. Narrow --holdout.")
     if originals.empty:
         raise InputError(
             "No original is left: every image is augmented, or a copy under two labels. Add the originals."
         )
     per_class = originals.groupby("label")["group"].nunique().reindex(cohort.classes, fill_value=0)
     name, fewest = per_class.idxmin(), per_class.min()
-    if fewest < folds:
+    if not fewest and recipe.holdout_by and cohort.holdout["label"].eq(name).any():
+        raise InputError(f'Every group with "{name}" is in the holdout, so none could be learnt. Change --holdout.')
+    if fewest < folds and not recipe.folds_by:
         remedies = [f"Use --folds {fewest}"] if fewest > 1 else ["Add patients"]
         if len(per_class) > 2:
             remedies += [f'merge it with --set "labels.{name}=other"', f'leave it out with --set "labels.{name}="']
         raise InputError(
             f'Class "{name}" has {counted(fewest, "independent group")} (patients, lesions or sets of related '
-            f"photographs){' outside the holdout' * bool(recipe.holdout)}, too few for {folds} folds. "
+            f"photographs){' outside the holdout' * bool(len(cohort.holdout))}, too few for {folds} folds. "
             f"{', or '.join(remedies)}."
         )
     if originals["group"].nunique() < _LEAST_GROUPS:
         raise InputError(f"There are fewer than {_LEAST_GROUPS} independent groups, too few to fit on. Add patients.")
+    remedy = "Choose another --folds-by" if recipe.folds_by else "Use fewer --folds"
     for fold in range(1, folds + 1):
         for name in set(cohort.classes) - set(originals["label"][originals["fold"].ne(fold)]):
-            raise InputError(f'Every group with "{name}" falls in fold {fold}. Use fewer --folds, or add patients.')
+            raise InputError(f'Every group with "{name}" falls in fold {fold}. {remedy}, or add patients.')

@@ -10,8 +10,9 @@ from skinfold.images.store import ImageStore
 from skinfold.leakage.groups import COPY
 from skinfold.leakage.splits import assign_folds
 from skinfold.progress import Progress
-from skinfold.stats.intervals import difference
+from skinfold.stats.differences import compare
 from skinfold.stats.metrics import Predictions
+from skinfold.study import learning
 from skinfold.study.cohort import Cohort
 from skinfold.study.fitting import Ensemble, Results, best_on_validation, fit_ensemble, out_of_fold, with_abstention
 from skinfold.study.frozen import FrozenMembers
@@ -33,6 +34,7 @@ class Fitted:
     notes: list[str] = field(default_factory=list)
     naive: dict[str, tuple[float, ...]] = field(default_factory=dict)
     holdout: Unseen | None = None
+    learning_curve: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=learning.COLUMNS))
 
 
 def plan_training(
@@ -71,6 +73,7 @@ def cross_validate(
     if tuned:  # a naive split would double hours of training
         return Fitted(results, ensembles, best_on_validation(ensembles, recipe), tuned.fits, tuned.notes)
     fitted = Fitted(results, ensembles[:-1], ensembles[-1])
+    fitted.learning_curve = learning.learning_curve(fitted.by_fold, results, cohort, frozen, folder / "curve")
     if not rows["group"].is_unique:
         fitted.naive = _against_naive(fitted, cohort, cohort.class_numbers(rows), frozen, folder / "naive")
     return fitted
@@ -91,4 +94,5 @@ def _against_naive(
 
     with frozen.progress.timed("metrics"):
         naive = tested([fit_ensemble(split, results, recipe, cohort.classes) for split in splits])
-        return difference(tested(fitted.by_fold), naive, recipe.resamples, recipe.seed)
+        found = compare(naive, tested(fitted.by_fold), recipe.resamples)
+    return {metric: (honest, claimed, gain.ci_low, gain.ci_high) for metric, (claimed, honest, gain) in found.items()}

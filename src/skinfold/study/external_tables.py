@@ -5,20 +5,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from skinfold.analysis.cases import as_arrays
 from skinfold.leakage.groups import CONFLICT, OVERLAP
 from skinfold.report.results import CV, ENSEMBLE, HOLDOUT, Study
 from skinfold.stats.intervals import estimate
 from skinfold.study import findings
 from skinfold.study.cohort import Cohort
 from skinfold.study.fingerprints import Fingerprints
-from skinfold.study.outcomes import outcome_table
 from skinfold.study.recipe import Recipe
-from skinfold.study.scoring import as_arrays, referral_table
+from skinfold.study.scoring import analyse_cohort
 
 if TYPE_CHECKING:
     from skinfold.study.unseen import Unseen
 
 OUTSIDE_REASON = "not one of the run's classes"
+
+_CONTRASTED = ["metric", "images", "value", "ci_low", "ci_high"]
 
 
 def data_tables(cohort: Cohort, classes: list[str], ties: pd.DataFrame, seen: Fingerprints) -> dict[str, pd.DataFrame]:
@@ -53,35 +55,28 @@ def data_tables(cohort: Cohort, classes: list[str], ties: pd.DataFrame, seen: Fi
     }
 
 
-def score_tables(everything: "Unseen", study: Study, recipe: Recipe) -> dict[str, pd.DataFrame]:
+def score_tables(everything: "Unseen", cohort: Cohort, study: Study, recipe: Recipe) -> dict[str, pd.DataFrame]:
     clean = everything.only(everything.images["role"].ne(OVERLAP).to_numpy())
-    predictions, referrals = clean.scored.predictions(), clean.referrals()
-    outcomes = clean.scored.outcomes()
-    metrics, class_metrics = clean.scored.metrics(recipe.resamples, recipe.seed)
+    scored = clean.scored
+    tables = analyse_cohort(scored.predictions(), clean.referrals(), scored.outcomes(), cohort, clean.classes, recipe)
 
     def estimated(rows: pd.DataFrame) -> pd.DataFrame:
         rows = rows[rows["model"].eq(ENSEMBLE)]
-        found = estimate(as_arrays(rows, clean.classes), np.zeros(len(rows)), recipe.resamples, recipe.seed)
+        found = estimate(as_arrays(rows, clean.classes), np.zeros(len(rows)), recipe.resamples)
         overall = [(name, len(rows), e.value, e.ci_low, e.ci_high) for (name, of), e in found.items() if of is None]
-        return pd.DataFrame(overall, columns=["metric", "images", "value", "ci_low", "ci_high"])
+        return pd.DataFrame(overall, columns=_CONTRASTED)
 
-    # The holdout, where there is one, tested this very model.
-    split = HOLDOUT if study.predictions["split"].eq(HOLDOUT).any() else CV
-    internal = study.predictions[study.predictions["split"].eq(split)]
-    compared = {"external": predictions, "with_overlap": everything.scored.predictions()}
-    if len(internal := internal[internal["label"].isin(predictions["label"])]):
-        compared[split] = internal
-    contrast = pd.concat([estimated(rows).assign(on=name) for name, rows in compared.items()], ignore_index=True)
-    return {
-        "predictions": predictions,
-        "metrics": metrics,
-        "class_metrics": class_metrics,
-        "contrast": _with_gaps(contrast[["on", *contrast.columns[:-1]]]),
-        "referrals": referrals,
-        "referral_metrics": referral_table(referrals, recipe.resamples, recipe.seed),
-        "outcomes": outcomes,
-        "outcome_metrics": outcome_table(outcomes, clean.classes, recipe.resamples, recipe.seed),
+    external = tables["metrics"][tables["metrics"]["model"].eq(ENSEMBLE)].assign(images=len(scored.images))[_CONTRASTED]
+    has_overlap = len(everything.scored.images) > len(scored.images)
+    compared = {
+        "external": external,
+        "with_overlap": estimated(everything.scored.predictions()) if has_overlap else external,
     }
+    split = HOLDOUT if len(study.tested(HOLDOUT)) else CV  # the holdout tested this very model
+    if len(internal := study.tested(split)[lambda rows: rows["label"].isin(scored.images["label"])]):
+        compared[split] = estimated(internal)
+    contrast = pd.concat([table.assign(on=name) for name, table in compared.items()], ignore_index=True)
+    return scored.with_fold_models(tables) | {"contrast": _with_gaps(contrast[["on", *_CONTRASTED]])}
 
 
 def _with_gaps(contrast: pd.DataFrame) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 
+from skinfold.datasets.manifest import FIXED, own_columns
 from skinfold.images.store import ImageStore
 from skinfold.leakage import groups
 from skinfold.leakage.phash import PHASH, near_pairs
@@ -18,14 +19,10 @@ from skinfold.threads import in_threads
 
 CONFLICT_REASON = "copies of this photograph have different labels"
 
-_FIXED = ["path", "source", "label", "group", "role", "fold"]
-
 
 def image_table(cohort: Cohort) -> pd.DataFrame:
     images = cohort.images[cohort.images["role"].ne(groups.CONFLICT)].sort_values("path", ignore_index=True)
-    own = pd.DataFrame(images["columns"].tolist(), index=images.index).fillna("")
-    own = own.rename(columns=lambda name: f"{name} (table)" if name.lower() in [*_FIXED, "given_label"] else name)
-    table = images[_FIXED].join(own)
+    table = images[FIXED].join(own_columns(images))
     return table if images["label"].equals(images["given_label"]) else table.assign(given_label=images["given_label"])
 
 
@@ -97,7 +94,7 @@ def shortcut_table(cohort: Cohort, recipe: Recipe) -> pd.DataFrame:
         folds, group = images["fold"].to_numpy(int), images["group"].factorize(sort=True)[0]
         for cue, guess in shortcut_guesses(images, labels, folds, recipe.seed).items():
             predictions = Predictions(labels, guess.argmax(axis=1), guess, group)
-            auc = estimate(predictions, folds, min(recipe.resamples, 400), recipe.seed)["auc", None]
+            auc = estimate(predictions, folds, min(recipe.resamples, 400))["auc", None]
             rows.append((cue, auc.value, auc.ci_low, auc.ci_high))
     table = pd.DataFrame(rows, columns=["cue", "auc", "ci_low", "ci_high"])
     return table.sort_values("auc", ascending=False, ignore_index=True)

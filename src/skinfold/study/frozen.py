@@ -15,7 +15,7 @@ from skinfold.study.sides import Split
 from skinfold.threads import cores
 from skinfold.training.device import threads_each
 from skinfold.training.features import Extractor
-from skinfold.training.head import HeadSettings
+from skinfold.training.head import Head, HeadSettings
 from skinfold.training.learner import FrozenLearner
 from skinfold.training.novelty import METHOD
 
@@ -38,14 +38,38 @@ class FrozenMembers:
     def fit(self, splits: list[Split], folder: Path, title: str, novelty: bool = True) -> dict[tuple[str, str], Arrays]:
         """Each result by its split's and its backbone's name."""
         wanted = [(split, member) for split in splits for member in range(len(self.extractors))]
-        batch = Batch([self._job(folder, *each, novelty) for each in wanted])
+        results = self._run([self._job(folder, *each, novelty) for each in wanted], title)
+        names = [(split.name, self.extractors[member].backbone.name) for split, member in wanted]
+        return dict(zip(names, results, strict=True))
+
+    def refit(
+        self, splits: list[Split], subsets: list[list[np.ndarray]], fitted: dict[tuple[str, str], Arrays], folder: Path
+    ) -> list[np.ndarray]:
+        """Each split's test logits (members x subsets x rows x classes), from heads on subsets of its side."""
+
+        def job(split: Split, own: list[np.ndarray], member: int) -> Job:
+            def work() -> Arrays:
+                learner, like = self._learners[member], Head(fitted[split.name, extractor.backbone.name])
+                heads = (
+                    learner.fit_like(like, rows, split.side.labels[np.isin(split.side.rows, rows)]) for rows in own
+                )
+                return {"test": np.stack([learner.logits(head, split.test) for head in heads])}
+
+            extractor = self.extractors[member]
+            return Job(self._record(folder, split, extractor, *own), work)
+
+        members = range(len(self.extractors))
+        jobs = [job(split, own, member) for split, own in zip(splits, subsets, strict=True) for member in members]
+        results = iter(self._run(jobs, "Learning curve"))
+        return [np.stack([next(results)["test"] for _ in members]) for _ in splits]
+
+    def _run(self, jobs: list[Job], title: str) -> list[Arrays]:
+        batch = Batch(jobs)
         if batch.pending:
             _ = self._learners, self._decoys
         # One thread each also makes a head the same on any number of cores.
         with self.progress.bar(title, len(batch.pending)) as advance, self.progress.timed("heads"), threads_each(1):
-            results = batch.run(head_workers(self.recipe), advance)
-        names = [(split.name, self.extractors[member].backbone.name) for split, member in wanted]
-        return dict(zip(names, results, strict=True))
+            return batch.run(head_workers(self.recipe), advance)
 
     def _job(self, folder: Path, split: Split, member: int, with_novelty: bool) -> Job:
         def work() -> Arrays:
@@ -58,11 +82,12 @@ class FrozenMembers:
                 result["test_novelty"] = learner.novelty(novelty, split.test)
             return result
 
-        extractor = self.extractors[member]
-        inputs = digest(
-            self._shared_inputs, extractor.kind, *vars(split.side).values(), split.held_out.rows, split.test
-        )
-        return Job(Record(folder / split.name / f"{extractor.backbone.name}.safetensors", inputs), work)
+        return Job(self._record(folder, split, self.extractors[member]), work)
+
+    def _record(self, folder: Path, split: Split, extractor: Extractor, *more: np.ndarray) -> Record:
+        rows = *vars(split.side).values(), split.held_out.rows, split.test, *more
+        path = folder / split.name / f"{extractor.backbone.name}.safetensors"
+        return Record(path, digest(self._shared_inputs, extractor.kind, *rows))
 
     @cached_property
     def _decoys(self) -> list[np.ndarray]:

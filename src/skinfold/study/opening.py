@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from skinfold.errors import InputError
-from skinfold.report.results import PROVENANCE, Audit, Study, Validation
+from skinfold.report.results import PROVENANCE, Audit, Scores, Study, Validation
 from skinfold.study.folder import read_marker
 
 
@@ -20,6 +20,11 @@ def open_audit(folder: str | Path) -> Audit:
 def open_validation(folder: str | Path) -> Validation:
     """The results of a finished `validate`."""
     return Validation.load(_finished(Path(folder), {"validate"}))
+
+
+def open_scores(folder: str | Path) -> Scores:
+    """The results of a finished `score`."""
+    return Scores.load(_finished(Path(folder), {"score"}))
 
 
 def _finished(folder: Path, commands: set[str]) -> Path:

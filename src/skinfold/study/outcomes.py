@@ -19,13 +19,13 @@ def outcome_rows(images: pd.DataFrame, split: str, found: Outcomes, classes: lis
     ).sort_values("path", ignore_index=True)
 
 
-def outcome_table(outcomes: pd.DataFrame, classes: list[str], resamples: int, seed: int) -> pd.DataFrame:
+def outcome_table(outcomes: pd.DataFrame, classes: list[str], resamples: int) -> pd.DataFrame:
     """For all the images, and for each class."""
     rows = []
     for split, table in outcomes.groupby("split", sort=False):
         status, is_right = table["status"].to_numpy(), table["label"].eq(table["predicted"]).to_numpy()
         groups, is_covered = table["group"].factorize(sort=True)[0], table["covered"].to_numpy(bool)
-        is_drawn = np.isin(np.arange(len(table)), one_of_each(groups, table["label"].factorize(sort=True)[0], seed))
+        is_drawn = np.isin(np.arange(len(table)), one_of_each(groups, table["label"].factorize(sort=True)[0], 0))
         parts = {"": np.ones(len(table), bool)} | {name: table["label"].eq(name).to_numpy() for name in classes}
         wanted = {
             (name, metric): (hits, part & among)
@@ -41,6 +41,6 @@ def outcome_table(outcomes: pd.DataFrame, classes: list[str], resamples: int, se
             if part.any()
         }
         hits, among = np.array(list(wanted.values())).swapaxes(0, 1)
-        found = shares(hits, among, groups, resamples, seed)
+        found = shares(hits, among, groups, resamples)
         rows += [(split, *key, each.sum(), *values) for key, each, values in zip(wanted, among, found, strict=True)]
     return pd.DataFrame(rows, columns=["split", "class", "metric", "images", "value", "ci_low", "ci_high"])

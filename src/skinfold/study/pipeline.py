@@ -5,12 +5,14 @@ from typing import Unpack
 
 from skinfold.cache import Cache
 from skinfold.images.store import ImageStore, square_view
-from skinfold.report.results import HOLDOUT, Study
-from skinfold.report.sentences import summary
+from skinfold.report.pages import summary
+from skinfold.report.results import CV, ENSEMBLE, HOLDOUT, Study
+from skinfold.report.share import write_share
 from skinfold.study import folder
 from skinfold.study.auditing import audit_tables, examine, publish, where
 from skinfold.study.cohort import check_trainable
 from skinfold.study.fingerprints import keep_fingerprints
+from skinfold.study.provenance import analysis_provenance
 from skinfold.study.request import Data, RunKeywords, resolve
 
 
@@ -21,12 +23,14 @@ def run(data: Data, out: str | Path, **keywords: Unpack[RunKeywords]) -> Study:
     """
     request = resolve(data, out, keywords, RunKeywords)
     recipe, progress = request.recipe, request.progress
-    assert request.out
-    with folder.claimed(request.out, "run", request.settings):
+    root = request.out
+    assert root
+    with folder.claimed(root, "run", request.settings):
         manifest = request.read_for_training()
 
         # torch takes seconds to import, which a mistake in the input should not have to wait for.
         from skinfold.study.crossvalidation import cross_validate
+        from skinfold.study.explaining import heat_maps
         from skinfold.study.exporting import Exporter, export_warnings
         from skinfold.study.members import find_members
         from skinfold.study.saved import SavedModels
@@ -40,21 +44,23 @@ def run(data: Data, out: str | Path, **keywords: Unpack[RunKeywords]) -> Study:
             progress.say(note)
 
         cohort = examine(request, manifest, store, [square_view(recipe.image_size)])
+        request = request.with_folds_of(cohort)
+        recipe = request.recipe
         check_trainable(cohort, recipe)
-        folder.mark(request.out, "run", request.settings, cohort.fingerprint)
+        folder.mark(root, "run", request.settings, cohort.fingerprint)
 
-        fitted = cross_validate(cohort, recipe, members, store, request.out, progress)
+        fitted = cross_validate(cohort, recipe, members, store, root, progress)
         models, final = (
-            SavedModels(request.out, recipe, cohort.classes, members, store, progress),
+            SavedModels(root, recipe, cohort.classes, members, store, progress),
             fitted.final.split.name,
         )
         if len(cohort.holdout):  # only now that the final model is chosen and saved
             with progress.timed("holdout"):
-                fitted.holdout = apply_models(models, final, cohort.holdout, HOLDOUT, request.out / HOLDOUT)
+                fitted.holdout = apply_models(models, final, cohort.holdout, HOLDOUT, root / HOLDOUT)
         with progress.timed("metrics"):
             tables = study_tables(cohort, fitted, recipe)
         with progress.timed("fingerprints"):
-            keep_fingerprints(request.out, cohort.images, store, recipe.audit.content)
+            keep_fingerprints(root, cohort.images, store, recipe.audit.content)
 
         study = Study(**audit_tables(request, cohort, store), **tables)
         study.provenance["hardware"] |= {"device": members.device.hardware, "precision": members.device.precision}
@@ -63,10 +69,12 @@ def run(data: Data, out: str | Path, **keywords: Unpack[RunKeywords]) -> Study:
             "fine_tuned": {name: recipe.tuning_of(name).model_dump() for name in recipe.fine_tuned},
             "final_model": final,
             "notes": members.notes + fitted.notes,
+            **analysis_provenance(recipe, CV, ENSEMBLE),
         }
         with progress.timed("export"):
             Exporter(models, study).write()
-        publish(study, request, cohort, store)
+        write_share(study, cohort.secret)
+        publish(study, request, cohort, store, lambda: heat_maps(study, cohort, models))
     progress.say("\n".join(["", *summary(study), "", *where(study), _how_to_try(study)]))
     return study
 

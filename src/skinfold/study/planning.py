@@ -22,7 +22,7 @@ from skinfold.study.overview import describe_cohort
 from skinfold.study.request import Data, RunKeywords, resolve
 
 _AUDIT_PER_READING = 1.0  # searching and checking take about as long as finding the keypoints
-_REPORT_SECONDS = (8.0, 0.002)  # fixed, and for each image
+_REPORT_SECONDS = (20.0, 0.003)  # fixed, and for each image
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,7 @@ def plan(data: Data, out: str | Path | None = None, **keywords: Unpack[RunKeywor
         folder.check_data(request.out, fingerprint(manifest.images))
     cohort = form_cohort(manifest, None, request.verdicts(), recipe)
     say("\n".join(describe_cohort(cohort)))
+    recipe = request.with_folds_of(cohort).recipe
     check_trainable(cohort, recipe)
 
     originals = cohort.originals

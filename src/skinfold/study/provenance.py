@@ -12,25 +12,32 @@ from skinfold.study.recipe import Recipe
 from skinfold.threads import cores
 from skinfold.version import __version__
 
-_LIBRARIES = {"numpy", "scipy", "pandas", "pillow", "scikit-learn", "torch", "timm", "faiss-cpu", "optuna"}
+_FOR_STATISTICS = ("numpy", "pandas", "scikit-learn", "scipy")
+_FOR_IMAGES = ("faiss-cpu", "onnxruntime", "optuna", "pillow", "timm", "torch")
 
 
 def provenance(cohort: Cohort, recipe: Recipe, seconds: dict[str, float]) -> dict[str, Any]:
-    libraries = {name: metadata.version(name) for name in sorted(_LIBRARIES)}
-    return {
-        "format": FORMAT,
-        "versions": {
-            "skinfold": __version__,
-            "python": platform.python_version(),
-            **libraries,
-            "opencv": cv2.__version__,
-        },
-        "data_fingerprint": cohort.fingerprint,
+    common = common_provenance(cohort.fingerprint, cohort.classes, seconds)
+    common["versions"] |= {name: metadata.version(name) for name in _FOR_IMAGES} | {"opencv": cv2.__version__}
+    return common | {
         "sources": {name: {"layout": s.layout, "grouping": s.grouping} for name, s in cohort.manifest.sources.items()},
         "distinct_files": len(cohort.distinct_files),
-        "classes": cohort.classes,
         "seed": recipe.seed,
         "recipe": recipe.model_dump(),
+    }
+
+
+def common_provenance(fingerprint: str, classes: list[str], seconds: dict[str, float]) -> dict[str, Any]:
+    libraries = {name: metadata.version(name) for name in _FOR_STATISTICS}
+    return {
+        "format": FORMAT,
+        "versions": {"skinfold": __version__, "python": platform.python_version(), **libraries},
+        "data_fingerprint": fingerprint,
+        "classes": classes,
         "hardware": {"system": platform.system(), "machine": platform.machine(), "cores": cores()},
         "seconds": seconds,
     }
+
+
+def analysis_provenance(recipe: Recipe, split: str, lead: str) -> dict[str, Any]:
+    return {"analysis": {"split": split, "lead": lead, "resamples": recipe.resamples, **recipe.analysis.model_dump()}}

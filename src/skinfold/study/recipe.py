@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 import tomli_w
 from pydantic import Field
 
+from skinfold.analysis.settings import AnalysisSettings
 from skinfold.datasets.diagnoses import is_cancer
 from skinfold.datasets.labels import find_class
 from skinfold.decisions.abstention import AbstentionSettings
@@ -76,6 +77,8 @@ class Recipe(Table):
     seed: int = Field(ge=0, lt=2**32)
     folds: int = Field(ge=2, le=100)
     holdout: float = Field(ge=0, le=0.5)
+    holdout_by: str
+    folds_by: str
     validation: float = Field(ge=0.02, le=0.5)
     positive: str | None = None
     classes: list[str]
@@ -91,6 +94,7 @@ class Recipe(Table):
     ensemble: EnsembleSettings
     referral: ReferralRecipe
     abstention: AbstentionSettings
+    analysis: AnalysisSettings
     audit: AuditRecipe
     msld: MsldRecipe
     head: HeadRecipe

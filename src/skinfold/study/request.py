@@ -1,21 +1,24 @@
 """The arguments of the public functions, resolved."""
 
+import re
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import pandas as pd
 
-from skinfold.datasets.labels import Relabel, read_label_map, relabel
-from skinfold.datasets.manifest import Manifest, read_manifest
+from skinfold.analysis.tables import check_analysis
+from skinfold.datasets.labels import Relabel, order_classes, read_label_map, relabel
+from skinfold.datasets.manifest import Manifest, attributes, read_manifest
 from skinfold.datasets.source import ReadKeywords, ReadOptions
-from skinfold.errors import InputError
+from skinfold.errors import InputError, quoted
 from skinfold.files import absolute, write_csv
 from skinfold.leakage.review import COLUMNS, read_review
 from skinfold.progress import Progress
-from skinfold.study.cohort import check_classes
+from skinfold.study.cohort import Cohort, check_classes
+from skinfold.study.dealing import check_columns
 from skinfold.study.folder import REVIEW
 from skinfold.study.overview import describe_sources
 from skinfold.study.recipe import Recipe
@@ -37,16 +40,43 @@ class AuditKeywords(ReadKeywords, total=False):
     quiet: bool
 
 
-class RunKeywords(AuditKeywords, total=False):
+class AnalysisKeywords(TypedDict, total=False):
+    """Each is one or more columns of the user's table."""
+
+    subgroups: str | Sequence[str] | None
+    compare: str | Sequence[str] | None
+    baseline: str | Sequence[str] | None
+
+
+class RunKeywords(AuditKeywords, AnalysisKeywords, total=False):
+    """`holdout` is a share, or a condition such as "site=Lagos"."""
+
     backbones: Sequence[str] | None
     epochs: int | None
     trials: int | None
+    holdout: float | str | None
+    folds_by: str | None
     device: str
 
 
-class ValidateKeywords(ReadKeywords, total=False):
+class ValidateKeywords(ReadKeywords, AnalysisKeywords, total=False):
     settings: Mapping[str, Any] | None
     device: str
+    quiet: bool
+
+
+class ScoreKeywords(AnalysisKeywords, total=False):
+    """`lead` is the model to look at in depth."""
+
+    positive: str | None
+    lead: str | None
+    sheet: str | None
+    encoding: str
+    image_column: str | None
+    label_column: str | None
+    group_column: str | None
+    label_map: str | Path | None
+    settings: Mapping[str, Any] | None
     quiet: bool
 
 
@@ -58,7 +88,9 @@ _KEYWORDS = {  # by the recipe key that each sets
     "head.epochs": "epochs",
     "finetune.epochs": "epochs",
     "search.trials": "trials",
+    "folds_by": "folds_by",
 }
+_COLUMN_LISTS = tuple(AnalysisKeywords.__annotations__)
 
 
 @dataclass(frozen=True)
@@ -73,7 +105,8 @@ class Request:
     @property
     def settings(self) -> dict[str, Any]:
         """What makes one study another."""
-        return self.recipe.model_dump(exclude={"description", "workers", "published"})
+        unused = {"folds"} if self.recipe.folds_by else set()
+        return self.recipe.model_dump(exclude={"description", "workers", "published", "analysis", *unused})
 
     def label_map(self, classes: set[str], settings: Mapping[str, str]) -> dict[str, str]:
         """The user's file, then their `labels.OLD=NEW` settings."""
@@ -95,7 +128,22 @@ class Request:
             keep_large_blocks()  # before the first thread starts
         manifest = self.read(need_labels=True)
         check_classes(manifest.images["label"], self.recipe)
+        check_columns(manifest.images, self.recipe)
+        self.check_analysis(
+            manifest, order_classes(manifest.images["label"].value_counts().to_dict(), self.recipe.positive)
+        )
         return manifest
+
+    def check_analysis(self, manifest: Manifest, classes: list[str]) -> None:
+        check_analysis(attributes(manifest.images), manifest.images["label"], classes, self.recipe.analysis)
+
+    def with_folds_of(self, cohort: Cohort) -> "Request":
+        """Folds by a column are as many as it turns out to have values."""
+        return (
+            replace(self, recipe=self.recipe.model_copy(update={"folds": cohort.folds}))
+            if self.recipe.folds_by
+            else self
+        )
 
     def verdicts(self) -> pd.DataFrame:
         """Those already in the study's folder, then those given now."""
@@ -110,8 +158,12 @@ class Request:
 
 
 def resolve(data: Data, out: str | Path | None, given: Mapping[str, Any], allowed: Any) -> Request:
-    overrides = dict(given.get("settings") or {})
-    overrides |= {key: given[name] for key, name in _KEYWORDS.items() if given.get(name) is not None}
+    overrides = _overrides(given)
+    if (holdout := given.get("holdout")) is not None:
+        is_share = re.fullmatch(r"[-\d.]+", str(holdout))
+        overrides |= {"holdout": holdout, "holdout_by": ""} if is_share else {"holdout": 0, "holdout_by": holdout}
+    if given.get("folds_by") and given.get("folds"):
+        raise InputError("--folds-by makes a fold of each value, so leave out --folds.")
     return _request(data, out, given, allowed, load_recipe(given.get("recipe", "default"), overrides))
 
 
@@ -119,19 +171,33 @@ def resolve_for_run(
     saved: Mapping[str, Any], data: Data, out: str | Path, given: Mapping[str, Any]
 ) -> tuple[Request, dict[str, str]]:
     """A request with a finished run's recipe, and the label settings that were given for the new data."""
-    labels, overrides = {}, {}
-    for key, value in (given.get("settings") or {}).items():
-        table, _, name = key.partition(".")
-        if table == "labels" and name:
-            labels[name] = str(value)
-        elif table in ("weights", "workers", "precision", "resamples"):
-            overrides[key] = value
-        else:
-            raise InputError(
-                f"A finished run's {key} cannot change. Here --set takes labels.OLD=NEW, weights.NAME=FILE, workers, "
-                "precision and resamples."
-            )
-    return _request(data, out, given, ValidateKeywords, overridden(deepcopy(dict(saved)), overrides)), labels
+    overrides = _overrides(given, only=("labels", "analysis", "weights", "workers", "precision", "resamples"))
+    labels = {
+        key.removeprefix("labels."): str(overrides.pop(key)) for key in list(overrides) if key.startswith("labels.")
+    }
+    of_its_own_table: dict[str, Any] = {"holdout_by": "", "folds_by": ""} | {
+        f"analysis.{name}": [] for name in _COLUMN_LISTS
+    }
+    recipe = overridden(deepcopy(dict(saved)), of_its_own_table | overrides)
+    return _request(data, out, given, ValidateKeywords, recipe), labels
+
+
+def resolve_for_scoring(tables: Data, out: str | Path, given: Mapping[str, Any]) -> Request:
+    overrides = _overrides(given, only=("labels", "analysis", "resamples"))
+    return _request(tables, out, given, ScoreKeywords, load_recipe("default", overrides))
+
+
+def _overrides(given: Mapping[str, Any], only: Sequence[str] = ()) -> dict[str, Any]:
+    """The recipe keys that the keywords set. `only` limits those of `settings`."""
+    overrides = dict(given.get("settings") or {})
+    for key in overrides:
+        if only and key.partition(".")[0] not in only:
+            raise InputError(f"{key} cannot change here, where no model is trained. --set takes {quoted(only)}.")
+    overrides |= {key: given[name] for key, name in _KEYWORDS.items() if given.get(name) is not None}
+    for name in filter(given.get, _COLUMN_LISTS):
+        texts = [given[name]] if isinstance(given[name], str) else given[name]
+        overrides[f"analysis.{name}"] = [part.strip() for text in texts for part in re.split(r",(?![^(]*\))", text)]
+    return overrides
 
 
 def _request(data: Data, out: str | Path | None, given: Mapping[str, Any], allowed: Any, recipe: Recipe) -> Request:

@@ -1,18 +1,46 @@
-"""The tables of predictions, referrals and metrics."""
+"""The tables of predictions and referrals."""
 
 from dataclasses import asdict, fields
 
 import numpy as np
 import pandas as pd
 
+from skinfold.analysis.tables import analyse
 from skinfold.datasets.diagnoses import is_cancer
+from skinfold.datasets.manifest import attributes
 from skinfold.decisions.decider import Decider
-from skinfold.report.results import ENSEMBLE, MAJORITY
+from skinfold.report.results import ENSEMBLE
 from skinfold.stats.intervals import Estimate, estimate
 from skinfold.stats.metrics import Predictions
-from skinfold.threads import in_threads
+from skinfold.study.cohort import Cohort
+from skinfold.study.outcomes import outcome_table
+from skinfold.study.recipe import Recipe
 
 _KNOWN = ["path", "group", "split", "fold", "label"]
+
+
+def analyse_cohort(
+    predictions: pd.DataFrame,
+    referrals: pd.DataFrame,
+    outcomes: pd.DataFrame,
+    cohort: Cohort,
+    classes: list[str],
+    recipe: Recipe,
+) -> dict[str, pd.DataFrame]:
+    """The tables that a study and a validation share. Sources go by numbers, since their names are the user's."""
+    numbers = {name: f"source {number}" for number, name in enumerate(cohort.manifest.sources, 1)}
+    known = (
+        attributes(cohort.images).assign(source=cohort.images["source"].map(numbers)).set_axis(cohort.images["path"])
+    )
+    settings = recipe.analysis.model_copy(
+        update={"subgroups": [*filter(None, [recipe.folds_by]), *recipe.analysis.subgroups]}
+    )
+    return analyse(predictions, known, classes, ENSEMBLE, settings, recipe.resamples, referrals) | {
+        "referrals": referrals,
+        "referral_metrics": referral_table(referrals, recipe.resamples),
+        "outcomes": outcomes,
+        "outcome_metrics": outcome_table(outcomes, classes, recipe.resamples),
+    }
 
 
 def prediction_table(
@@ -34,29 +62,6 @@ def prediction_table(
     return pd.concat([table.sort_values("path") for table in tables], ignore_index=True)
 
 
-def metric_tables(
-    predictions: pd.DataFrame, classes: list[str], resamples: int, seed: int
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """For one split, the metrics of each model and of the majority baseline: overall, and by class."""
-    tables = dict(iter(predictions.groupby("model", sort=False)))
-    shares = tables[ENSEMBLE]["label"].value_counts(normalize=True).reindex(classes, fill_value=0)
-    tables[MAJORITY] = tables[ENSEMBLE].assign(predicted=shares.idxmax(), **shares.add_prefix("p_"))
-
-    def rows_of(model: str) -> list[dict[str, object]]:
-        table = tables[model]
-        estimates = estimate(as_arrays(table, classes), table["fold"].fillna(0).to_numpy(), resamples, seed)
-        split = table["split"].iloc[0]
-        return [
-            {"model": model, "split": split, "class": None if of is None else classes[of], "metric": metric}
-            | asdict(each)
-            for (metric, of), each in estimates.items()
-        ]
-
-    metrics = pd.DataFrame([row for rows in in_threads(rows_of, tables) for row in rows])
-    is_overall = metrics["class"].isna()
-    return metrics[is_overall].drop(columns="class").reset_index(drop=True), metrics[~is_overall].reset_index(drop=True)
-
-
 def referral_rows(
     images: pd.DataFrame, split: str, decider: Decider, logits: np.ndarray, classes: list[str]
 ) -> pd.DataFrame:
@@ -74,7 +79,7 @@ def referral_rows(
     ).sort_values("path", ignore_index=True)
 
 
-def referral_table(referrals: pd.DataFrame, resamples: int, seed: int) -> pd.DataFrame:
+def referral_table(referrals: pd.DataFrame, resamples: int) -> pd.DataFrame:
     """Each rule's metrics over all the images, and its sensitivity for each cancer."""
     rows = []
     for split, table in referrals.groupby("split", sort=False):
@@ -83,14 +88,8 @@ def referral_table(referrals: pd.DataFrame, resamples: int, seed: int) -> pd.Dat
             for name, part in parts.items():
                 p, groups = np.column_stack([1 - part["risk"], part["risk"]]), part["group"].factorize(sort=True)[0]
                 binary = Predictions(part["malignant"].to_numpy(), part[column].to_numpy(), p, groups)
-                found = estimate(binary, part["fold"].fillna(0).to_numpy(), resamples, seed)
+                found = estimate(binary, part["fold"].fillna(0).to_numpy(), resamples)
                 metrics = ["recall"] if name else ["recall", "specificity", "precision", "auc"]
                 rows += [(split, rule, name, len(part), each, *asdict(found[each, None]).values()) for each in metrics]
     columns = ["split", "rule", "class", "images", "metric", *(field.name for field in fields(Estimate))]
     return pd.DataFrame(rows, columns=columns)
-
-
-def as_arrays(table: pd.DataFrame, classes: list[str]) -> Predictions:
-    labels, predicted = (pd.Index(classes).get_indexer(table[column]) for column in ("label", "predicted"))
-    probabilities = table[[f"p_{name}" for name in classes]].to_numpy(float)
-    return Predictions(labels, predicted, probabilities, table["group"].factorize(sort=True)[0])

@@ -2,46 +2,39 @@
 
 import pandas as pd
 
+from skinfold.analysis.tables import joined
 from skinfold.report.results import CV, ENSEMBLE
 from skinfold.study import choices, comparing
 from skinfold.study.cohort import Cohort
 from skinfold.study.crossvalidation import Fitted
 from skinfold.study.fitting import by_member, out_of_fold
-from skinfold.study.outcomes import outcome_rows, outcome_table
+from skinfold.study.outcomes import outcome_rows
 from skinfold.study.recipe import Recipe
-from skinfold.study.scoring import metric_tables, prediction_table, referral_rows, referral_table
+from skinfold.study.scoring import analyse_cohort, prediction_table, referral_rows
 
 
 def study_tables(cohort: Cohort, fitted: Fitted, recipe: Recipe) -> dict[str, pd.DataFrame]:
     classes, images, labels = cohort.classes, cohort.folded, cohort.class_numbers(cohort.folded)
     predictions = [prediction_table(images, CV, [*recipe.backbones, ENSEMBLE], classes, *out_of_fold(fitted.by_fold))]
-    metrics = [metric_tables(predictions[0], classes, recipe.resamples, recipe.seed)]
-    referrals = [
-        referral_rows(images.iloc[each.split.test], CV, each.decider, each.test_logits, classes)
-        for each in fitted.by_fold
-    ]
-    outcomes = []
+    referrals, outcomes = [], []
     for each in fitted.by_fold:
         found = each.decider.outcomes(each.test_logits, by_member(fitted.results, each.split, "test_novelty", recipe))
         outcomes.append(outcome_rows(images.iloc[each.split.test], CV, found, classes))
+        referrals.append(referral_rows(images.iloc[each.split.test], CV, each.decider, each.test_logits, classes))
     if fitted.holdout:
-        outcomes.append(fitted.holdout.outcomes())
         predictions.append(fitted.holdout.predictions())
-        metrics.append(fitted.holdout.metrics(recipe.resamples, recipe.seed))
+        outcomes.append(fitted.holdout.outcomes())
         referrals.append(fitted.holdout.referrals())
     referred, answered = (
         pd.concat(each).sort_values(["split", "path"], ignore_index=True) for each in (referrals, outcomes)
     )
+    tables = analyse_cohort(pd.concat(predictions, ignore_index=True), referred, answered, cohort, classes, recipe)
+    tables = fitted.holdout.with_fold_models(tables) if fitted.holdout else tables
+    by_fold = comparing.comparison_table(fitted, labels, recipe).astype({"fold": str}).assign(split=CV)
     naive = [(metric, *values) for metric, values in fitted.naive.items()]
-    return {
-        "predictions": pd.concat(predictions, ignore_index=True),
-        "metrics": pd.concat([overall for overall, _ in metrics], ignore_index=True),
-        "class_metrics": pd.concat([by_class for _, by_class in metrics], ignore_index=True),
-        "referrals": referred,
-        "referral_metrics": referral_table(referred, recipe.resamples, recipe.seed),
-        "outcomes": answered,
-        "outcome_metrics": outcome_table(answered, classes, recipe.resamples, recipe.seed),
-        "comparisons": comparing.comparison_table(fitted, labels, recipe),
+    return tables | {
+        "comparisons": joined([tables["comparisons"], by_fold]),
+        "learning_curve": fitted.learning_curve,
         "fold_metrics": comparing.fold_table(fitted, labels, recipe, classes),
         "choices": choices.choice_table(fitted, recipe, classes),
         "epochs": choices.epoch_table(fitted),

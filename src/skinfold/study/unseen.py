@@ -10,7 +10,7 @@ from skinfold.report.results import ENSEMBLE
 from skinfold.stats.metrics import Predictions, measure
 from skinfold.study.outcomes import outcome_rows
 from skinfold.study.saved import Applied, SavedModels
-from skinfold.study.scoring import metric_tables, prediction_table, referral_rows
+from skinfold.study.scoring import prediction_table, referral_rows
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,8 @@ class Unseen:
             np.concatenate([predicted[-1:], votes.argmax(axis=2)]),
         )
 
-    def metrics(self, resamples: int, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Overall and by class. `fold_mean` and `fold_sd` are over the fold models, each scored alone."""
+    def with_fold_models(self, tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+        """`tables`, where this split's `fold_mean` and `fold_sd` are over the fold models, each scored alone."""
         labels, rows = pd.Index(self.classes).get_indexer(self.images["label"]), []
         for fold in self.by_fold:
             for model, p, predicted in zip([*self.backbones, ENSEMBLE], *fold.decider.apply(fold.logits), strict=True):
@@ -58,12 +58,12 @@ class Unseen:
         spread = pd.DataFrame(rows).groupby([0, 1, 2])[3].agg(["mean", "std"])
 
         def with_spread(table: pd.DataFrame) -> pd.DataFrame:
-            names = table.reindex(columns=["model", "class", "metric"], fill_value="")
-            found = spread.reindex(pd.MultiIndex.from_frame(names))
-            return table.assign(fold_mean=found["mean"].to_numpy(), fold_sd=found["std"].to_numpy())
+            table, is_own = table.copy(), table["split"].eq(self.split)
+            names = table[is_own].reindex(columns=["model", "class", "metric"], fill_value="")
+            table.loc[is_own, ["fold_mean", "fold_sd"]] = spread.reindex(pd.MultiIndex.from_frame(names)).to_numpy()
+            return table
 
-        overall_table, class_table = metric_tables(self.predictions(), self.classes, resamples, seed)
-        return with_spread(overall_table), with_spread(class_table)
+        return tables | {name: with_spread(tables[name]) for name in ("metrics", "class_metrics")}
 
     def outcomes(self) -> pd.DataFrame:
         found = self.final.decider.outcomes(self.final.logits, self.final.novelty)

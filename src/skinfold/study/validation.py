@@ -15,13 +15,15 @@ from skinfold.images.store import ImageStore, square_view
 from skinfold.leakage.features import FRAME
 from skinfold.leakage.groups import ORIGINAL, OVERLAP, tied_by_ids
 from skinfold.report.external import validation_summary, write_validation_report
-from skinfold.report.results import EXTERNAL, Study, Validation
+from skinfold.report.results import ENSEMBLE, EXTERNAL, Study, Validation
+from skinfold.report.share import write_share
 from skinfold.study import external_tables, folder, overlap
+from skinfold.study.auditing import where
 from skinfold.study.cohort import Cohort, fingerprint, form_cohort
 from skinfold.study.external_labels import read_external
 from skinfold.study.fingerprints import Fingerprints
 from skinfold.study.opening import open_study
-from skinfold.study.provenance import provenance
+from skinfold.study.provenance import analysis_provenance, provenance
 from skinfold.study.request import Data, Request, ValidateKeywords, resolve_for_run
 
 
@@ -39,6 +41,7 @@ def validate(run: str | Path, data: Data, out: str | Path, **keywords: Unpack[Va
     settings = {key: value for key, value in settings.items() if key != "weights"}  # their hashes are checked
     with folder.claimed(request.out, "validate", settings):
         manifest = read_external(request, classes, labels)
+        request.check_analysis(manifest, classes)
         # What ids alone can settle is settled before the slow work.
         by_id = overlap.shared_ids(manifest.images, seen, request.options.ids)
         tied = tied_by_ids(manifest.images)
@@ -71,12 +74,13 @@ def validate(run: str | Path, data: Data, out: str | Path, **keywords: Unpack[Va
                 folder=request.out,
                 provenance=_provenance(cohort, request, study, bool(seen.keys)),
                 **external_tables.data_tables(cohort, classes, ties, seen),
-                **external_tables.score_tables(everything, study, recipe),
+                **external_tables.score_tables(everything, cohort, study, recipe),
             )
         result.provenance["hardware"] |= {"device": members.device.hardware, "precision": members.device.precision}
         write_validation_report(result)
+        write_share(result, cohort.secret)
         result.save()
-    progress.say("\n".join(["", *validation_summary(result), "", f"Report (safe to send):   {result.report}"]))
+    progress.say("\n".join(["", *validation_summary(result), "", *where(result)]))
     return result
 
 
@@ -105,4 +109,5 @@ def _require_some(is_scored: pd.Series, is_overlap: np.ndarray) -> None:
 def _provenance(cohort: Cohort, request: Request, study: Study, by_content: bool) -> dict[str, Any]:
     cohort = replace(cohort, classes=study.class_names)
     own = {name: study.provenance[name] for name in ("data_fingerprint", "final_model", "fine_tuned", "weights")}
-    return provenance(cohort, request.recipe, request.progress.seconds) | {"run": own | {"by_content": by_content}}
+    added = {"run": own | {"by_content": by_content}} | analysis_provenance(request.recipe, EXTERNAL, ENSEMBLE)
+    return provenance(cohort, request.recipe, request.progress.seconds) | added

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -43,6 +43,11 @@ class FrozenLearner:
                 held_out[number, out] = self.logits(head, side.rows[out])
         best = int(np.argmin([calibrated_loss(logits, side.labels) for logits in held_out]))
         return candidates[best], held_out[best]
+
+    def fit_like(self, head: Head, rows: np.ndarray, labels: np.ndarray) -> Head:
+        """A head with the same regularisation, on other rows."""
+        settings = replace(self._settings, epochs=head.epochs)
+        return train_heads(self._features[rows], labels, self._classes, settings, head.dropout, self._seed)[-1]
 
     def logits(self, head: Head, rows: np.ndarray) -> np.ndarray:
         return head.logits(self._features[rows])

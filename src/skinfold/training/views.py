@@ -54,5 +54,11 @@ def features_of(model: Classifier, batches: Iterable[torch.Tensor], device: Devi
     return torch.cat(parts).cpu().numpy()
 
 
+def plain_logits(model: Classifier, pixels: np.ndarray, device: Device) -> np.ndarray:
+    features = features_of(model, torch.from_numpy(pixels).split(batch_size(device)), device)
+    with torch.no_grad():
+        return model.logits_from(torch.from_numpy(features).to(device.torch)).cpu().double().numpy()
+
+
 def batch_size(device: Device) -> int:
     return _GPU_BATCH if device.is_cuda else _CPU_BATCH

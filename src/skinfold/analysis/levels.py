@@ -1,0 +1,70 @@
+"""Dividing the images by a column, into levels whose names are safe to show in a report."""
+
+import re
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from skinfold.datasets.columns import named, squeezed
+from skinfold.datasets.labels import natural_order
+from skinfold.datasets.values import as_dates, as_levels, as_numbers, is_dated, is_numeric
+
+NOT_RECORDED, RARE = "not recorded", "other values"
+
+_AGE = r"(patient)?age(approx|years|inyears|yrs)?"
+_USUAL = re.compile(
+    rf"{_AGE}|age(band|group)|(patient)?(sex|gender)|fitzpatrick.*|fitspatrick|fst|(monk)?(skin|photo)(photo)?(type|tone)"
+    r"|(body|anatom(ic|ical)?)?(site|region|location)(general.*)?|locali[sz]ation|source"
+)
+_AGE_BANDS = [20, 40, 60, 80]
+_FEW_LEVELS, _MOST_LEVELS = 12, 30
+_LEAST_GROUPS = 5  # a value that fewer patients share may be an id, a date or a note
+_SHORT, _LONGEST = 16, 40  # characters
+
+
+def subgroup_columns(attributes: pd.DataFrame, asked: list[str]) -> list[str]:
+    """Those asked for, then the usual ones that the table has."""
+    usual = [name for name in attributes if _USUAL.fullmatch(squeezed(name)) and attributes[name].nunique() > 1]
+    return list(dict.fromkeys([*(named(attributes, name, "--subgroup") for name in asked), *usual]))
+
+
+def levels_of(column: pd.Series, groups: pd.Series) -> pd.Series:
+    """An ordered categorical. Ages come in bands, other numbers and dates in quarters, and rare values together."""
+    plain = as_levels(column)
+    if is_dated(column):
+        days = as_dates(column).rank()
+        names, levels = _banded(days, _quartiles(days))
+        order = [f"period {number} of {len(names)}" for number in range(1, len(names) + 1)]
+        levels = levels.map(dict(zip(names, order, strict=True)))
+    elif is_numeric(column) and (re.fullmatch(_AGE, squeezed(str(column.name))) or plain.nunique() > _FEW_LEVELS):
+        numbers = as_numbers(column)
+        if re.fullmatch(_AGE, squeezed(str(column.name))):  # ages of 90 and over are often hidden, as "90+"
+            order, levels = _banded(numbers.fillna(as_numbers(column.str.strip("+>≥= "))), _AGE_BANDS)
+        else:
+            order, levels = _banded(numbers, _quartiles(numbers))
+    else:
+        shared = groups.groupby(plain).nunique().drop("", errors="ignore").nlargest(_MOST_LEVELS)
+        is_categorical = plain.nunique() <= _FEW_LEVELS and shared.max() >= _LEAST_GROUPS
+        longest = np.where(shared >= _LEAST_GROUPS, _LONGEST, _SHORT * is_categorical)
+        order = [
+            name
+            for name, most in zip(shared.index, longest, strict=True)
+            if len(name) <= most and not re.search(r"\d{5}", name)
+        ]
+        order, levels = sorted(order, key=natural_order), plain.where(plain.isin(order))
+    levels = levels.astype(object).fillna(RARE).where(plain.ne(""), NOT_RECORDED)
+    return levels.astype(pd.CategoricalDtype(list(dict.fromkeys([*order, RARE, NOT_RECORDED])), ordered=True))
+
+
+def _quartiles(numbers: pd.Series) -> list[float]:
+    """To three digits, so that none is anyone's own value."""
+    return sorted({float(f"{each:.3g}") for each in numbers.quantile([0.25, 0.5, 0.75]).dropna()}) or [0]
+
+
+def _banded(numbers: pd.Series, edges: list) -> tuple[list[str], pd.Series]:
+    middle = [f"{low:g} to under {high:g}" for low, high in pairwise(edges)]
+    names = [f"under {edges[0]:g}", *middle, f"{edges[-1]:g} or more"]
+    return names, pd.Series(np.array(names)[np.searchsorted(edges, numbers, "right")], numbers.index).where(
+        numbers.notna()
+    )

@@ -1,0 +1,89 @@
+"""The lead model on parts of the data, and by patient or lesion."""
+
+import numpy as np
+import pandas as pd
+
+from skinfold.analysis.cases import Cases, as_arrays
+from skinfold.analysis.levels import levels_of, subgroup_columns
+from skinfold.datasets.columns import lesion_columns
+from skinfold.datasets.values import as_levels
+from skinfold.report.results import FEW_GROUPS
+from skinfold.stats.intervals import estimate, shares
+from skinfold.threads import in_threads
+
+_METRICS = ("auc", "accuracy", "balanced_accuracy", "recall", "specificity", "precision", "f1")
+_ESTIMATE = ["metric", "value", "ci_low", "ci_high"]
+_FEW_OF_A_CLASS = 10  # groups
+
+
+def subgroup_tables(cases: Cases) -> dict[str, pd.DataFrame]:
+    rows, columns = cases.rows, subgroup_columns(cases.attributes, cases.settings.subgroups)
+    # Levels are made from all the splits' images, so that a band means the same in each.
+    levels = {name: levels_of(cases.attributes[name], cases.groups).loc[rows["path"]].array for name in columns}
+    parts = [(name, level, part) for name in columns for level, part in rows.groupby(levels[name], observed=True)]
+    described = [(cases.split, name, level, len(part), part["group"].nunique()) for name, level, part in parts]
+    found = in_threads(lambda each: _estimates(each[2], cases), parts)
+    subgroups = [
+        (*about, int(_is_small(part, cases.classes)), *row)
+        for about, (*_, part), estimates in zip(described, parts, found, strict=True)
+        for row in estimates
+    ]
+    characteristics = [
+        (
+            cases.split,
+            name,
+            level,
+            len(part),
+            part["group"].nunique(),
+            *(part["label"].eq(c).sum() for c in cases.classes),
+        )
+        for name, level, part in [("", "", rows), *parts]
+    ]
+    about = ["split", "column", "subgroup", "images", "groups"]
+    return {
+        "subgroups": pd.DataFrame(subgroups, columns=[*about, "small", *_ESTIMATE]),
+        "characteristics": pd.DataFrame(characteristics, columns=[*about, *(f"images_{c}" for c in cases.classes)]),
+        "original_classes": _original_classes(cases),
+        "units": _units(cases),
+    }
+
+
+def _estimates(rows: pd.DataFrame, cases: Cases) -> list[tuple]:
+    found = estimate(as_arrays(rows, cases.classes), np.zeros(len(rows)), cases.resamples)
+    return [(name, (each := found[name, None]).value, each.ci_low, each.ci_high) for name in _METRICS]
+
+
+def _is_small(rows: pd.DataFrame, classes: list[str]) -> bool:
+    by_class = rows.groupby("label")["group"].nunique().reindex(classes, fill_value=0)
+    return bool(rows["group"].nunique() < FEW_GROUPS or (len(classes) == 2 and by_class.min() < _FEW_OF_A_CLASS))
+
+
+def _original_classes(cases: Cases) -> pd.DataFrame:
+    """Of two classes, where the negative one merges several: the specificity against each."""
+    rows, given = cases.arrays, cases.known["given_label"].to_numpy()
+    names, table = sorted(set(given[rows.labels == 0])), []
+    if rows.classes == 2 and len(names) > 1:
+        among = np.array([(given == name) & (rows.labels == 0) for name in names])
+        found = shares(among & (rows.predicted == 0), among, rows.groups, cases.resamples)
+        counts = [(mask.sum(), len(set(rows.groups[mask]))) for mask in among]
+        table = [(cases.split, name, *n, *each) for name, n, each in zip(names, counts, found, strict=True)]
+    return pd.DataFrame(table, columns=["split", "class", "images", "groups", "specificity", "ci_low", "ci_high"])
+
+
+def _units(cases: Cases) -> pd.DataFrame:
+    """A unit is a group's, or a lesion's, images of one class. They vote, and the mean probability settles a tie."""
+    rows, columns, table = cases.rows, [f"p_{name}" for name in cases.classes], []
+    units = {"group": rows["group"]}
+    for name in lesion_columns(cases.known)[:1]:
+        units["lesion"] = as_levels(cases.known[name]).replace("", None).fillna(rows["path"])
+    counted = {len(rows)}
+    for unit, names in units.items():
+        keys = [rows["group"], rows["label"], names.rename("unit")]
+        means = rows[columns].groupby(keys).mean()
+        votes = pd.DataFrame(np.eye(len(columns))[cases.arrays.predicted]).groupby(keys).sum()
+        chosen = (votes.to_numpy() + means.to_numpy() / 2).argmax(axis=1)
+        if len(means) not in counted:
+            counted.add(len(means))
+            merged = means.reset_index().assign(predicted=np.array(cases.classes)[chosen])
+            table += [(cases.split, unit, len(merged), *row) for row in _estimates(merged, cases)]
+    return pd.DataFrame(table, columns=["split", "unit", "cases", *_ESTIMATE])

@@ -1,0 +1,45 @@
+"""The report on predictions that were made elsewhere, and its sentences."""
+
+from skinfold.errors import counted
+from skinfold.report import sentences
+from skinfold.report.audit_sentences import rejection_counts
+from skinfold.report.pages import write_scored
+from skinfold.report.results import Scores
+
+
+def write_score_report(result: Scores) -> None:
+    context = {
+        "cautions": _cautions(result),
+        "answer": _answer(result),
+        "rejections": rejection_counts(result.rejected),
+    }
+    write_scored(result, "foreign.html", context)
+
+
+def score_summary(result: Scores) -> list[str]:
+    """The terminal's account."""
+    aside = [f"Set aside {count:,}: {reason}." for reason, count in rejection_counts(result.rejected)]
+    return [*aside, *sentences.metric_lines(result), "", *_cautions(result), *_answer(result)]
+
+
+def _answer(result: Scores) -> list[str]:
+    where = f'In the split "{result.main_split}"' if result.predictions["split"].nunique() > 1 else "On these cases"
+    found = sentences.answer_sentences(result, where) + sentences.comparison_sentences(result)
+    chosen = f"It had the highest AUC of {len(result.models)} models here, and choosing by that flatters it."
+    return found + [chosen] * (result.provenance["lead_by"] == "auc")
+
+
+def _cautions(result: Scores) -> list[str]:
+    found, rows = sentences.cautions(result), result.predictions[result.predictions["model"].eq(result.lead)]
+    if not result.provenance["grouping"]:
+        found.append(
+            "The table has no patient or lesion ids, so each image counts as independent. If any patient has "
+            "several, the intervals are too narrow."
+        )
+    for what, keys in {"fold": ["split", "group"], "split": ["group"]}.items():
+        if crossing := rows.groupby(keys)[what].nunique().gt(1).sum():
+            found.append(
+                f"{counted(crossing, 'group has', 'groups have')} images in more than one {what}. If a model trained "
+                "on one and was tested on another, that is leakage, and these scores are too good."
+            )
+    return found

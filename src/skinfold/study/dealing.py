@@ -1,0 +1,86 @@
+"""Dealing whole groups into the holdout and the folds: at random, or by a column."""
+
+import numpy as np
+import pandas as pd
+
+from skinfold.datasets.columns import named
+from skinfold.datasets.conditions import matching
+from skinfold.datasets.labels import natural_order
+from skinfold.datasets.manifest import attributes
+from skinfold.datasets.values import as_levels
+from skinfold.errors import InputError, counted, quoted
+from skinfold.leakage.groups import ORIGINAL
+from skinfold.leakage.splits import assign_folds
+from skinfold.study.recipe import Recipe
+
+HOLDOUT_FOLD = 0
+
+_MOST_FOLDS = 30
+
+
+def check_columns(images: pd.DataFrame, recipe: Recipe) -> None:
+    """What can be refused before any image is opened."""
+    own = images[~images["augmented"]]
+    if recipe.holdout_by:
+        own = own[~_reserved(own, recipe.holdout_by)]
+    if recipe.folds_by:
+        _fold_levels(own, recipe.folds_by)
+
+
+def deal(images: pd.DataFrame, recipe: Recipe, notes: list[str]) -> pd.Series:
+    """Each image's fold, from 1, or `HOLDOUT_FOLD`; none for a group with no original. Adds to `notes`."""
+    originals = images[images["role"].eq(ORIGINAL)]
+    labels, groups = originals["label"].to_numpy(str), originals["group"].to_numpy(str)
+    folds, is_folded = np.full(len(labels), HOLDOUT_FOLD), np.ones(len(labels), bool)
+    if recipe.holdout_by:
+        own = images[~images["augmented"]]  # a copy that meets the condition reserves its original too
+        meets = _reserved(own, recipe.holdout_by)
+        is_folded = ~originals["group"].isin(own["group"][meets]).to_numpy()
+        if joined := (~is_folded & ~meets[originals.index]).sum():
+            notes.append(f"The holdout also has {counted(joined, 'other original')} from the same groups.")
+    elif recipe.holdout:
+        parts = min(round(1 / recipe.holdout), max(2, len(set(groups))))
+        is_folded = assign_folds(labels, groups, parts, recipe.seed + 2) < parts - 1
+    if recipe.folds_by:
+        folds[is_folded] = _by_column(originals[is_folded], recipe.folds_by, notes)
+    else:
+        folds[is_folded] = 1 + assign_folds(labels[is_folded], groups[is_folded], recipe.folds, recipe.seed)
+    return images["group"].map(dict(zip(groups, folds, strict=True))).astype("Int64")
+
+
+def _reserved(images: pd.DataFrame, condition: str) -> pd.Series:
+    meets = matching(attributes(images), condition, "--holdout")
+    if meets.all():
+        raise InputError(f'--holdout: every image meets "{condition}", which leaves none to train on.')
+    return meets
+
+
+def _by_column(originals: pd.DataFrame, column: str, notes: list[str]) -> np.ndarray:
+    """A group with several values goes with its commonest."""
+    levels = _fold_levels(originals, column)
+    usual = levels.groupby(originals["group"]).transform(lambda own: own.mode().iloc[0])
+    if moved := levels.ne(usual).sum():
+        notes.append(
+            f'{counted(moved, "original goes", "originals go")} with a group to the fold of another "{column}".'
+        )
+    names = sorted(set(usual), key=natural_order)
+    if len(names) < 2:
+        raise InputError(f'--folds-by: groups tie all the values of "{column}" together, so none can be left out.')
+    notes.append(f"The folds are, in order: {quoted(names, _MOST_FOLDS)}.")
+    return 1 + pd.Index(names).get_indexer(usual)
+
+
+def _fold_levels(images: pd.DataFrame, column: str) -> pd.Series:
+    table = attributes(images)
+    levels = as_levels(table[named(table, column, "--folds-by")])
+    if len(blank := images["path"][levels.eq("")]):
+        raise InputError(
+            f'--folds-by: "{column}" is blank for {counted(len(blank), "image")}, such as {blank.iloc[0]}. '
+            'Fill it in, if only with "elsewhere".'
+        )
+    if not 2 <= levels.nunique() <= _MOST_FOLDS:
+        raise InputError(
+            f'--folds-by needs a column of 2 to {_MOST_FOLDS} values, and outside any holdout "{column}" has '
+            f"{levels.nunique():,}. For patients, use --group-column."
+        )
+    return levels

@@ -1,0 +1,106 @@
+"""`skinfold score`: a study's statistics and report, for predictions that were made elsewhere."""
+
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+import pandas as pd
+
+from skinfold.analysis.cases import as_arrays
+from skinfold.analysis.tables import analyse, check_analysis
+from skinfold.datasets.folders import split_named
+from skinfold.datasets.manifest import FIXED
+from skinfold.datasets.predictions import read_predictions
+from skinfold.errors import InputError, counted, nearest, quoted
+from skinfold.files import absolute, digest
+from skinfold.report.foreign import score_summary, write_score_report
+from skinfold.report.results import BASELINE, CV, ENSEMBLE, EXTERNAL, HOLDOUT, Scores
+from skinfold.stats.metrics import measure
+from skinfold.study import folder
+from skinfold.study.auditing import where
+from skinfold.study.foreign_cases import Foreign, line_up
+from skinfold.study.foreign_classes import classify
+from skinfold.study.provenance import analysis_provenance, common_provenance
+from skinfold.study.request import Data, Request, ScoreKeywords, resolve_for_scoring
+
+
+def score(tables: Data, out: str | Path, **keywords: Unpack[ScoreKeywords]) -> Scores:
+    """Score one or more tables of labels and probabilities. The keywords are the options of `skinfold score`."""
+    request = resolve_for_scoring(tables, out, keywords)
+    recipe, progress = request.recipe, request.progress
+    assert request.out
+    with folder.claimed(request.out, "score", {}):
+        with progress.timed("reading"):
+            found, grouping = _read(request)
+        labels = found.cases.drop_duplicates("path").set_index("path")["label"]
+        check_analysis(found.attributes, labels, found.classes, recipe.analysis)
+        split = min(found.cases["split"].unique(), key=_preference)
+        lead, how = _lead(found, split, keywords.get("lead"))
+        fingerprint = digest(pd.util.hash_pandas_object(found.predictions).to_numpy())
+        folder.check_data(request.out, fingerprint)
+        folder.mark(request.out, "score", {}, fingerprint)
+
+        with progress.timed("metrics"):
+            provenance = common_provenance(fingerprint, found.classes, progress.seconds)
+            result = Scores(
+                folder=request.out,
+                provenance=provenance
+                | analysis_provenance(recipe, split, lead)
+                | {"grouping": grouping, "lead_by": how},
+                **_data_tables(found),
+                **analyse(found.predictions, found.attributes, found.classes, lead, recipe.analysis, recipe.resamples),
+            )
+        with progress.timed("pages"):
+            write_score_report(result)
+        result.save()
+    progress.say("\n".join([*score_summary(result), "", *where(result)]))
+    return result
+
+
+def _read(request: Request) -> tuple[Foreign, list[str]]:
+    """The predictions, and the columns that group them. A folder stands for its predictions.csv."""
+    paths = [path / "predictions.csv" if path.is_dir() else path for path in dict.fromkeys(map(absolute, request.data))]
+    if not paths:
+        raise InputError("Give at least one table.")
+    tables = [read_predictions(path, request.options) for path in paths]
+    tables.sort(key=lambda table: not table.grouping)  # the first gives the groups
+    found = line_up(tables, [classify(each, request) for each in tables], bool(request.recipe.analysis.baseline))
+    grouped = f"grouped by {quoted(tables[0].grouping)}" if tables[0].grouping else "no patient or lesion ids"
+    positive = f' The positive class is "{found.classes[1]}".' * (len(found.classes) == 2)
+    models = counted(found.predictions["model"].nunique(), "model")
+    request.progress.say(
+        f"{counted(len(found.cases), 'case')} of {len(found.classes)} classes; {models}; {grouped}.{positive}\n"
+    )
+    return found, tables[0].grouping
+
+
+def _preference(split: str) -> int:
+    order = [CV, EXTERNAL, HOLDOUT, "test", "validation", "", "train"]
+    return order.index(split if split in order else split_named(split))
+
+
+def _lead(found: Foreign, split: str, asked: str | None) -> tuple[str, str]:
+    """The model to look at in depth, and whether it was chosen by its name or by its score."""
+    models = dict(iter(found.predictions[found.predictions["split"].eq(split)].groupby("model", sort=False)))
+    if asked and asked not in models:
+        raise InputError(f'--lead: there is no model "{asked}". {nearest(asked, models)}')
+    candidates = [name for name in models if name != BASELINE] or [BASELINE]
+    if named := asked or next((name for name in candidates if name.lower() == ENSEMBLE or len(candidates) == 1), None):
+        return named, "name"
+
+    def auc(name: str) -> float:
+        rows = as_arrays(models[name], found.classes)
+        return float(np.nan_to_num(measure(rows, np.ones((rows.groups.max() + 1, 1)))[0]["auc"][0]))
+
+    return max(candidates, key=auc), "auc"
+
+
+def _data_tables(found: Foreign) -> dict[str, pd.DataFrame]:
+    cases = found.cases.assign(source="table", role="original")
+    own = found.attributes.rename(columns=lambda name: f"{name} (table)" if name.lower() in FIXED else name)
+    counts = cases.groupby("label")["group"].agg(images="size", groups="nunique").reindex(found.classes, fill_value=0)
+    return {
+        "images": cases[FIXED].join(own, on="path").reset_index(drop=True),
+        "rejected": found.rejected,
+        "classes": counts.rename_axis("class").reset_index(),
+    }

@@ -1,0 +1,110 @@
+"""Matching a table's labels with its probabilities, for `skinfold score`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from skinfold.datasets.diagnoses import class_for, name_key, same_class
+from skinfold.datasets.labels import OTHER, find_class, is_negative, order_classes, renamed
+from skinfold.datasets.predictions import SEVERAL_MODELS, Predicted
+from skinfold.datasets.spelling import merge_spellings
+from skinfold.errors import InputError, quoted
+from skinfold.study.cohort import MAX_CLASSES
+from skinfold.study.request import Request
+
+
+@dataclass(frozen=True)
+class Classified:
+    """`rows` has the table's own roles, with `label` and `predicted` as classes, `given_label`, and each `p_<class>`.
+
+    A row's `reason` says why it cannot be scored.
+    """
+
+    classes: list[str]
+    rows: pd.DataFrame
+
+
+def classify(table: Predicted, request: Request) -> Classified:
+    rows, positive = table.rows, request.recipe.positive
+    spelled = merge_spellings(rows["label"][rows["label"].ne("")].tolist(), name_key)[0]
+    mapped = renamed(spelled.values(), request.label_map(set(spelled.values()), request.recipe.labels))
+    labels = rows["label"].map({"": ""} | {text: mapped[name] for text, name in spelled.items()})
+    if not (names := sorted(set(labels) - {""})):
+        raise InputError(f"{table.name} has no row with a label.")
+    stated = _summing_to_one(table) if table.probabilities.shape[1] > 1 else _of_both(table, names, positive)
+    chosen = find_class(positive, stated.columns, "--positive") if positive else None
+    is_merged = table.probabilities.shape[1] == 1 or chosen
+
+    def class_of(text: str, what: str) -> str:
+        if found := class_for(text, list(stated)) or (is_merged and OTHER in stated and what == "label" and OTHER):
+            return found
+        raise InputError(
+            f'{table.name} has the {what} "{text}", but probabilities only of {quoted(stated.columns)}. '
+            f'Map it with --set "labels.{text}=CLASS", or leave its rows out with --set "labels.{text}=".'
+        )
+
+    as_class = {"": ""} | {name: class_of(name, "label") for name in names}
+    as_label = {name_key(text): as_class[mapped[name]] for text, name in spelled.items()}
+    said = {
+        text: as_label.get(name_key(text)) or class_of(text, "prediction") for text in set(rows["predicted"]) - {""}
+    }
+    likeliest = stated.columns[stated.fillna(0).to_numpy().argmax(axis=1)]
+    rows = rows.assign(
+        given_label=rows["label"].map({"": ""} | spelled),
+        label=labels.map(as_class),
+        predicted=rows["predicted"].map(said).astype(object).fillna(pd.Series(likeliest, rows.index)).astype(str),
+        reason=np.select(
+            [rows["label"].eq(""), labels.eq(""), stated.isna().any(axis=1)],
+            ["no label", "its class is left out", "no probabilities"],
+            "",
+        ),
+    )
+    if chosen and stated.shape[1] > 2:
+        stated = pd.DataFrame({OTHER: 1 - stated[chosen], chosen: stated[chosen]})
+        rows = rows.assign(**{name: rows[name].where(rows[name].eq(chosen), OTHER) for name in ("label", "predicted")})
+    classes = list(stated)
+    if chosen:
+        classes.sort(key=chosen.__eq__)
+    elif not table.is_ours and table.probabilities.shape[1] > 1:
+        classes = order_classes(rows["label"].value_counts().reindex(classes, fill_value=0).to_dict(), None)
+    return Classified(classes, rows.join(stated[classes].add_prefix("p_")))
+
+
+def _summing_to_one(table: Predicted) -> pd.DataFrame:
+    stated = table.probabilities
+    if stated.shape[1] > MAX_CLASSES:
+        raise InputError(
+            f"{table.name} has probabilities of {stated.shape[1]:,} classes, over the limit of {MAX_CLASSES}."
+        )
+    totals = stated.sum(axis=1, skipna=False)
+    for row, total in totals[(totals - 1).abs() > 0.01 + 0.005 * stated.shape[1]].items():  # rounding to two places
+        raise InputError(
+            f"{table.name}, row {row}: the probabilities of {quoted(stated.columns)} add up to {total:.3g}, not 1. "
+            f"Give one for each class. {SEVERAL_MODELS}"
+        )
+    return stated.div(totals.where((totals - 1).abs() > 1e-9, 1), axis=0)
+
+
+def _of_both(table: Predicted, labels: list[str], positive: str | None) -> pd.DataFrame:
+    """From one column, of the class in its heading, or else of the positive one."""
+    ((heading, stated),) = table.probabilities.items()
+    negative = [name for name in labels if is_negative(name)]
+    if heading and not (own := same_class(heading, labels)):
+        raise InputError(
+            f'{table.name} has probabilities of "{heading}", but its labels are {quoted(labels)}. '
+            f'Say which of those it is, with --set "labels.LABEL={heading}".'
+        )
+    if not heading and not positive and (len(labels), len(negative)) != (2, 1):
+        raise InputError(
+            f"{table.name} has one column of probabilities. Say which of {quoted(labels)} it is of: --positive CLASS."
+        )
+    if not heading:
+        own = find_class(positive, labels, "--positive") if positive else next(iter(set(labels) - set(negative)))
+        if stated.min() >= 0.5 and table.rows["predicted"].nunique() > 1:
+            raise InputError(
+                f"The probabilities in {table.name} are all 0.5 or more, so they may be of each row's predicted class. "
+                f'Give those of "{own}", in a column named "p_{own}".'
+            )
+    rest = [name for name in labels if name != own]
+    return pd.DataFrame({rest[0] if len(rest) == 1 else OTHER: 1 - stated, own: stated})
