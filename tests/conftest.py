@@ -3,9 +3,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-from making import TINY, drawn_dataset
+from making import TINY, drawn_dataset, with_figures
 
 import skinfold
+from skinfold.report.results import Scores
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 
@@ -13,6 +14,13 @@ SHARED = Path(__file__).parents[2] / "shared" / "data"
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["SKINFOLD_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_figures():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Scores, "figures", lambda self: {})
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -29,7 +37,8 @@ def dataset(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def study(dataset, tmp_path_factory):
-    return skinfold.run(dataset, tmp_path_factory.mktemp("study") / "run", **TINY)
+    with with_figures():
+        return skinfold.run(dataset, tmp_path_factory.mktemp("study") / "run", **TINY)
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,12 @@
 """Images, folders and settings that tests share."""
 
 import zlib
+from unittest import mock
 
 import numpy as np
 from PIL import Image
 
+from skinfold.report.results import Scores
 from skinfold.study.synthetic import draw_dataset, draw_skin, photograph_of
 
 BACKBONES = ["test_efficientnet", "test_resnet"]
@@ -49,3 +51,11 @@ def scatter(root, *names):
 
 def by_name(table, column):
     return dict(zip(table["path"].str.replace("\\", "/").str.rsplit("/", n=1).str[-1], table[column], strict=True))
+
+
+_FIGURES = Scores.figures
+
+
+def with_figures():
+    """Figures take most of a tiny study's time, so only tests that look at them have them drawn."""
+    return mock.patch.object(Scores, "figures", _FIGURES)

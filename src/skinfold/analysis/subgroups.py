@@ -60,7 +60,7 @@ def _is_small(rows: pd.DataFrame, classes: list[str]) -> bool:
 
 def _original_classes(cases: Cases) -> pd.DataFrame:
     """Of two classes, where the negative one merges several: the specificity against each."""
-    rows, given = cases.arrays, cases.known["given_label"].to_numpy()
+    rows, given = cases.arrays, levels_of(cases.known["given_label"], cases.rows["group"]).to_numpy(str)
     names, table = sorted(set(given[rows.labels == 0])), []
     if rows.classes == 2 and len(names) > 1:
         among = np.array([(given == name) & (rows.labels == 0) for name in names])

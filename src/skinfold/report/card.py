@@ -57,7 +57,9 @@ def model_sentences(study: Study) -> list[str]:
         f"The final model is {which}: {members}.",
         "The cross-validation estimates the procedure, not this very model. "
         + (
-            "The holdout tested this very model." if has_holdout else f"{own} skinfold validate tests it on other data."
+            "The holdout tested this very model."
+            if has_holdout
+            else f"{own} The validate command tests it on other data."
         ),
         *[f"There is no model/ folder, because {model.get('failure')}."] * ("failure" in model),
     ]

@@ -25,9 +25,9 @@ def _of_any_predictions(result: Scores) -> dict[str, str]:
     answers = {
         "4": f"To evaluate {counted(len(result.models), 'model')}.",
         "8a": f"One of {quoted(result.class_names)}. {_AUTHORS} how the labels were settled.",
-        "10": f"{counts}. To know every sensitivity to ±5 points would take up to "
+        "10": f"{counts}. To know every sensitivity to ±5 points would take "
         f"{needed['groups_needed'].max():,} groups of a class. {_AUTHORS} why.",
-        "11": f"{counted(len(result.rejected), 'file or row was', 'files or rows were')} left out. Nothing was imputed.",
+        "11": f"{counted(len(result.rejected), 'file or row was', 'files or rows were')} left out; none was imputed.",
         "12e": "See Method. Discrimination, calibration and net benefit, with intervals that resample groups.",
         "12f": "None.",
         "20a": "See the diagram under Data.",

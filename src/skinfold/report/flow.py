@@ -29,13 +29,10 @@ def draw_flow(result: Scores) -> Figure:
             [f"{roles[role]:,}: {text}" for role, text in untested.items() if role in roles],
         ),
     ]
-    steps = [*((left, leaving[:_MOST_LINES]) for left, leaving in steps if leaving), (_counts(result.originals), [])]
+    steps = [(left, leaving[:_MOST_LINES]) for left, leaving in steps if leaving]
+    steps += [(_counts(result.originals), [])] * (len(splits) > 1 or not steps)
     ends = [[split_title(split), *_described(result.tested(split), result.class_names)] for split in splits]
-    height = (
-        sum(_LINE * (len(leaving) + 2) + _GAP * (1 + bool(leaving)) for _, leaving in steps)
-        + _LINE * (max(map(len, ends)) + 1)
-        + _GAP
-    )
+    height = sum(_LINE * (len(leaving) + 1.7) + 2 * _GAP for _, leaving in steps) + _LINE * (max(map(len, ends)) + 2)
     figure = Figure(figsize=(WIDE, height))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(0, 1), ylim=(height, -0.1))
     axes.set_axis_off()
@@ -60,8 +57,9 @@ def draw_flow(result: Scores) -> Figure:
             box(middle + 0.108, bottom + _GAP - 0.08, leaving, "left", FAINT)
     for number, lines in enumerate(ends):
         x = middle + (number - (len(ends) - 1) / 2) * min(0.34, 0.8 / len(ends))
-        arrow((middle, bottom), (x, bottom + 1.6 * _GAP))
-        box(x, bottom + 1.6 * _GAP, lines)
+        if not leaving:
+            arrow((middle, bottom), (x, top := bottom + 2 * _GAP))
+        box(x, top, lines)
     return figure
 
 

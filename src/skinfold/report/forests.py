@@ -45,7 +45,9 @@ def _forest(result: Scores, tables: dict[str, pd.DataFrame], looks: list[tuple[s
     names, colours, filled = zip(*looks, strict=True)
     figure, places = Figure(figsize=(WIDE, 0.8 + 0.25 * len(looks)), layout="constrained"), range(len(looks))
     faces = [colour if is_filled else "white" for colour, is_filled in zip(colours, filled, strict=True)]
-    for axes, (metric, rows) in zip(figure.subplots(1, len(tables)), tables.items(), strict=True):
+    for axes, (metric, rows) in zip(
+        figure.subplots(1, len(tables), gridspec_kw={"wspace": 0.08}), tables.items(), strict=True
+    ):
         axes.hlines(places, rows["ci_low"], rows["ci_high"], colors=colours, linewidth=1.4)
         axes.scatter(rows["value"], places, 30, faces, edgecolors=colours, zorder=3)
         axes.axvline(result.metric(metric)["value"], color=INK, linestyle=":", linewidth=0.9)

@@ -100,6 +100,9 @@ def write_paper(folder: Path, page: str, figures: dict[str, tuple[bytes, bytes]]
 def latex(table: Table) -> str:
     header, *body = table.rows
     is_prose = [n == 0 or any(len(_tidy(row[n][0]).split()) > 5 for row in body) for n in range(len(header))]
+    smaller = " ".join(line for row in body for cell in row for line in cell[1:])
+    key = ". Under each value is its 95% interval" * bool(re.search(r"\d(–| to )", smaller))
+    key += f"{', and then' if key else '. With'} the {'mean ± ' * bool(key)}SD over folds" * ("±" in smaller)
     width = 40 if len(header) < 6 else 20
 
     def line(row: list[Cell], is_header: bool = False) -> str:
@@ -111,9 +114,9 @@ def latex(table: Table) -> str:
 
     return _PREAMBLE + "\n".join(
         [
-            r"{\footnotesize\setlength{\tabcolsep}{4pt}",
+            r"{\footnotesize\setlength{\tabcolsep}{3.5pt}",
             r"\begin{longtable}{" + "".join("l" if prose else "r" for prose in is_prose) + "}",
-            rf"\caption{{{table.caption.translate(_LATEX)}}} \\",
+            rf"\caption{{{(table.caption + key).translate(_LATEX)}}} \\",
             *(rf"\toprule {line(header, True)} \midrule {end}" for end in (r"\endfirsthead", r"\endhead")),
             *map(line, body),
             r"\bottomrule",
@@ -123,7 +126,9 @@ def latex(table: Table) -> str:
 
 
 def _stacked(cell: Cell, width: int, is_prose: bool) -> str:
-    lines = [each.translate(_LATEX) for each in textwrap.wrap(_tidy(cell[0]), width, break_long_words=width > 11)]
+    text = re.sub(r"(?<=_)|(?<=\w\.)(?=[a-z])", "\t", _tidy(cell[0]))  # where a backbone's name may break
+    wrapped = textwrap.wrap(text, width, expand_tabs=False, replace_whitespace=False, break_long_words=False)
+    lines = [each.replace("\t", "").translate(_LATEX) for each in wrapped]
     lines += [rf"{{\scriptsize {_tidy(each).translate(_LATEX)}}}" for each in cell[1:]]
     if len(lines) < 2:
         return "".join(lines)
@@ -136,4 +141,4 @@ def _joined(cell: Cell) -> str:
 
 
 def _tidy(text: str) -> str:
-    return " ".join(text.split())
+    return " ".join(text.replace("\u2060", "").split())

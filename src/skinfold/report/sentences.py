@@ -89,7 +89,8 @@ def comparison_sentences(result: Scores) -> list[str]:
         sentences.append(
             f'In accuracy, {name} {_verdict(row.difference, row.p)} the diagnosis in "{row.rival}": '
             f"{row.model:.1%} against {row.value:.1%} on the same {counted(row.images, 'image')}, a difference of "
-            f"{100 * row.difference:+.1f} points ({100 * row.difference_ci_low:+.1f} to {100 * row.difference_ci_high:+.1f})."
+            f"{100 * row.difference:+.1f} points "
+            f"({100 * row.difference_ci_low:+.1f} to {100 * row.difference_ci_high:+.1f})."
         )
     return sentences
 

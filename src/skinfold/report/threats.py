@@ -4,16 +4,18 @@ from skinfold.errors import counted
 from skinfold.report.audit_sentences import grouping_sentences, shortcut_sentences
 from skinfold.report.results import MALIGNANT, MARGIN, TITLES, Scores, Study
 
-_PREVALENCE = 0.01
+_PREVALENCE, _NOTABLE = 0.01, 0.03
 
 
 def threats(result: Scores) -> list[str]:
     found = []
     if isinstance(result, Study):
-        found += ["Nothing here tests another clinic or camera, where it may score lower. skinfold validate does."]
+        found += ["Nothing here tests another clinic or camera, where it may score lower. The validate command does."]
         found += [*shortcut_sentences(result, only_telling=True), *grouping_sentences(result, named=False)]
     return found + [
-        text for say in (_hardest_class, _subgroups, _prevalence, _calibration, _labels, _size) for text in say(result)
+        text
+        for say in (_by_patient, _hardest_class, _subgroups, _prevalence, _calibration, _labels, _size)
+        for text in say(result)
     ]
 
 
@@ -33,6 +35,16 @@ def naive_sentences(study: Study) -> list[str]:
         f"A naive split by image would have claimed an AUC of {auc['naive']:.3f} in place of {auc['honest']:.3f}, "
         f"and an accuracy of {accuracy['naive']:.1%} in place of {accuracy['honest']:.1%}. "
         + (cause if is_inflated else "Here that is no clear gain.")
+    ]
+
+
+def _by_patient(result: Scores) -> list[str]:
+    rows = result.of_split(result.units).query("unit == 'group' and metric == 'recall'")
+    by_image, mean = result.metric("recall")["value"], "mean " * (len(result.class_names) > 2)
+    return [
+        f"Counting each group once, {mean}sensitivity is {value:.1%}, not {by_image:.1%}."
+        for value in rows["value"]
+        if value < by_image - _NOTABLE
     ]
 
 

@@ -17,6 +17,7 @@ Key = tuple[str, int | None]  # a metric and a class, which is None for the mode
 Z = float(ndtri(0.975))
 
 _CELLS = 2**21  # rows x resamples worked on at once, which bounds memory
+_TOO_MANY_FOR_CHANCE = 10  # groups that all give the same value
 _NOT_PROPORTIONS = {"ece", "brier", "log_loss"}
 
 
@@ -84,8 +85,11 @@ def proportion_interval(values: np.ndarray, *parts: np.ndarray) -> tuple[float, 
     value, drawn = float(np.clip(values[0], 0, 1)), _defined(values[1:])
     if np.isnan(value):
         return np.nan, np.nan
-    if not 1e-12 < value < 1 - 1e-12 or not len(drawn) or drawn.std() < 1e-12:
-        return wilson(round(value, 12), min(int((sizes > 0).sum()) for sizes in parts))
+    fewest, is_constant = min(int((sizes > 0).sum()) for sizes in parts), not len(drawn) or drawn.std() < 1e-12
+    if not 1e-12 < value < 1 - 1e-12 or (is_constant and fewest < _TOO_MANY_FOR_CHANCE):
+        return wilson(round(value, 12), fewest)
+    if is_constant:  # as is the AUC of a model that always says the same
+        return value, value
     cases = value * (1 - value) / drawn.var() * (Z / critical_value(*parts)) ** 2
     hits, misses = value * cases, (1 - value) * cases
     return float(betaincinv(hits, misses + 1, 0.025)), float(betaincinv(hits + 1, misses, 0.975))

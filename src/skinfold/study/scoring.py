@@ -28,7 +28,7 @@ def analyse_cohort(
     recipe: Recipe,
 ) -> dict[str, pd.DataFrame]:
     """The tables that a study and a validation share. Sources go by numbers, since their names are the user's."""
-    numbers = {name: f"source {number}" for number, name in enumerate(cohort.manifest.sources, 1)}
+    numbers = {name: f"no. {number}" for number, name in enumerate(cohort.manifest.sources, 1)}
     known = (
         attributes(cohort.images).assign(source=cohort.images["source"].map(numbers)).set_axis(cohort.images["path"])
     )

@@ -1,0 +1,140 @@
+"""A study's harder tests, learning curve and review of errors, and its files for the paper."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from making import IDS_ONLY, TINY, by_name, scatter, tiny
+from PIL import Image
+
+import skinfold
+from skinfold import InputError
+from skinfold.datasets.conditions import matching
+from skinfold.study.saved import SavedModels
+from skinfold.training import learner
+
+
+@pytest.fixture(scope="module")
+def sites(tmp_path_factory):
+    """24 patients at three sites. Patient 0 is seen again later, and elsewhere."""
+    rows = [
+        (f"{n}.png", "ab"[n % 2], f"p{n}", ["Lagos", "Lima", "Oslo"][n % 3], f"{n + 1:02}/03/2024") for n in range(24)
+    ]
+    rows += [("later.png", "a", "p0", "lima", "01/01/2025"), ("again.png", "b", "p3", "Lagos", "")]
+    rows += [("moved.png", "b", "p3", "Oslo", "")]
+    root = scatter(tmp_path_factory.mktemp("sites"), *(row[0] for row in rows))
+    pd.DataFrame(rows, columns=["image", "label", "patient", "Centre", "date"]).to_csv(root / "t.csv", index=False)
+    return root
+
+
+def test_a_date_reserves_whole_groups_and_a_column_makes_the_folds(sites, tmp_path):
+    study = skinfold.run(sites, tmp_path / "run", **tiny(IDS_ONLY, holdout="date >= 2024-03-19", folds_by="centre"))
+    fold = by_name(study.images, "fold")
+    assert {name for name in fold if fold[name] == 0} == {"0.png", "later.png", *(f"{n}.png" for n in range(18, 24))}
+    assert all(fold[f"{n}.png"] == 1 + n % 3 for n in range(1, 18)) and fold["moved.png"] == 1
+    assert study.provenance["recipe"]["folds"] == 3 and len(study.tested("holdout")) == 8
+    assert set(study.subgroups.query("split == 'cv'")["subgroup"]) == {"Lagos", "Lima", "Oslo"}
+    assert "2024" not in study.report.read_text(encoding="utf-8").partition("<body>")[2].replace("et al. 2024", "")
+
+
+def test_the_datas_own_test_set_can_be_the_holdout(tmp_path):
+    names = [
+        f"{part}/{label}/{n}.png"
+        for part, count in [("train", 5), ("Test_set", 2)]
+        for label in "ab"
+        for n in range(count)
+    ]
+    audit = skinfold.audit(
+        scatter(tmp_path / "data", *names),
+        tmp_path / "out",
+        settings=IDS_ONLY | {"holdout_by": "split=test"},
+        quiet=True,
+    )
+    assert audit.images["fold"].eq(0).tolist() == audit.images["path"].str.contains("Test_set").tolist()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"holdout": "centre=Lagso"}, 'Did you mean "Lagos"'),
+        ({"holdout": "date"}, "quotation marks"),
+        ({"holdout": "date>=2030-01-01"}, "no image has"),
+        ({"holdout": "date>=March"}, "YYYY-MM-DD"),
+        ({"holdout": "centre>=3"}, "is not a number"),
+        ({"holdout": "source=x"}, "no image has"),
+        ({"holdout": "given_label=a"}, "is in the holdout"),
+        ({"folds_by": "date"}, "blank for 2 images"),
+        ({"folds_by": "source"}, "2 to 30 values"),
+        ({"folds_by": "centre", "folds": 3}, "leave out --folds"),
+        ({"baseline": "centre,agee"}, 'no column "agee"'),
+    ],
+)
+def test_a_test_that_cannot_be_made_is_refused_before_training(sites, tmp_path, options, message):
+    with pytest.raises(InputError, match=message):
+        skinfold.run(sites, tmp_path / "run", **tiny(IDS_ONLY, **options))
+    assert not (tmp_path / "run").exists()
+
+
+def test_dates_are_read_either_way_round_but_never_guessed():
+    def after(*dates):
+        return matching(pd.DataFrame({"d": dates}), "d>=2024-03-01", "--holdout").tolist()
+
+    assert after("02/04/2024", "13/01/2024", "") == after("04/02/2024", "01/13/2024", "NA") == [True, False, False]
+    assert after("2024-03-01 09:30:00", "2024/02/29") == [True, False]
+    with pytest.raises(InputError, match="day or the month"):
+        after("02/04/2024", "03/01/2024")
+
+
+def test_share_holds_nothing_private_and_scores_to_the_same_table(study, dataset, tmp_path):
+    for file in (study.folder / "share").iterdir():
+        assert not any(each in file.read_text("utf-8") for each in ("synthetic", "P00", "g0000", dataset.parent.name))
+    assert "--set resamples=200" in (study.folder / "share/README.txt").read_text(encoding="utf-8")
+    again = skinfold.score(study.folder / "share", tmp_path / "out", settings={"resamples": 200}, quiet=True)
+    pd.testing.assert_frame_equal(again.metrics, study.metrics, atol=1e-9)
+    pd.testing.assert_frame_equal(
+        again.comparisons, study.comparisons.query("fold == 'all'"), atol=1e-9, check_dtype=False
+    )
+    assert not np.allclose(
+        again.predictions["p_even spot"], study.predictions["p_even spot"]
+    )  # not in the files' order
+
+
+def test_the_paper_has_every_table_and_figure_of_the_report(study):
+    paper, page = study.folder / "paper", study.report.read_text(encoding="utf-8")
+    assert len(list(paper.glob("tables/*.csv"))) == len(list(paper.glob("tables/*.tex"))) == page.count("<table")
+    assert len(list(paper.glob("figures/*.svg"))) == page.count("<img") == len(list(paper.glob("figures/*.png")))
+    with Image.open(paper / "figures/roc.png") as png:
+        assert (png.size, round(png.info["dpi"][0])) == ((1500, 1500), 300)
+    auc = study.metric("auc")
+    assert pd.read_csv(paper / "tables/main-results.csv", index_col=0)["AUC"]["ensemble"].startswith(
+        f"{auc['value']:.3f} ({auc['ci_low']:.3f}–"
+    )
+    methods = (paper / "methods.txt").read_text(encoding="utf-8")
+    assert all(each in methods for each in ("5 folds", "64 pixels", "test_resnet (random weights)", "200 bootstrap"))
+    checklist = pd.read_csv(paper / "tables/tripod-ai-checklist.csv", index_col=0)["Here"]
+    assert len(checklist) == 52 and "5 folds" in checklist["12a"] and checklist["17"] == "For the authors."
+
+
+def test_the_learning_curve_ends_at_the_reported_auc(study):
+    curve = study.learning_curve
+    assert curve["share"].tolist() == [0.125, 0.25, 0.5, 1] and curve["groups"].is_monotonic_increasing
+    assert curve["auc"].iloc[-1] == pytest.approx(study.metric("auc")["value"]) and curve["auc"].is_unique
+
+
+def test_a_report_can_be_added_to_without_training_and_errors_are_explained_by_their_own_fold(
+    study, dataset, tmp_path, monkeypatch, page
+):
+    fits, head = set(), SavedModels.head
+    monkeypatch.setattr(learner, "train_heads", None)
+    monkeypatch.setattr(SavedModels, "head", lambda self, fit, name: fits.add(fit) or head(self, fit, name))
+    again = skinfold.run(dataset, shutil.copytree(study.folder, tmp_path / "run"), **TINY, subgroups="given_label")
+    assert set(again.subgroups["subgroup"]) == set(study.class_names)
+    assert not list(again.folder.glob("paper/figures/*"))  # this run drew none, and the earlier ones are stale
+
+    surest = again.mistakes.drop_duplicates("group")[:12]
+    assert fits - {"final"} == {f"fold-{fold}" for fold in surest["fold"]}
+    page.goto(again.review.as_uri())
+    cards = page.locator(".errors").first.locator(".error")
+    assert cards.count() == len(surest) > 0 and cards.locator("img").count() == 2 * len(surest)
+    assert f"called {surest['predicted'].iloc[0]} ({surest['p_predicted'].iloc[0]:.3f})" in cards.first.inner_text()
