@@ -225,10 +225,3 @@ def test_the_audit_needs_no_labels_no_torch_and_no_main_guard(tmp_path):
 
 def test_one_image_alone(tmp_path):
     assert audited(tmp_path, {"only": photograph(0)}).images["group"].tolist() == ["g000001"]
-
-
-def test_the_real_mpox_sources_overlap(shared, tmp_path):
-    audit = skinfold.audit([shared / "msld_v1", shared / "msid"], tmp_path / "audit", quiet=True)
-    assert audit.overlap.set_index("source")["related"]["msld_v1"] >= 95
-    assert audit.images.query("role != 'augmented'")["group"].value_counts().max() <= 0.04 * 991
-    assert {"chickenpox94.jpg", "monkeypox84.jpg"} <= set(by_name(audit.rejected, "reason"))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from making import BACKBONES, IDS_ONLY, by_name, photograph, save, scatter, tiny
+from making import BACKBONES, IDS_ONLY, by_name, photograph, save, scatter, tiny, with_figures
 from PIL import Image, ImageOps
 from scipy.special import softmax
 from sklearn.metrics import confusion_matrix, f1_score, roc_auc_score
@@ -18,7 +18,7 @@ import skinfold
 from skinfold import InputError
 from skinfold.files import read_arrays
 from skinfold.images.decode import decode, to_square
-from skinfold.study import cohort, request, tuned
+from skinfold.study import dealing, request, tuned
 from skinfold.study.recipe_files import load_recipe
 from skinfold.training.backbones import find_backbone
 from skinfold.training.finetune import FineTuner
@@ -54,7 +54,7 @@ def msld(tmp_path_factory):
 @pytest.fixture(scope="module")
 def run(msld, tmp_path_factory):
     sides, fit = [], FineTuner.fit
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, with_figures():
         patch.setattr(FineTuner, "fit", lambda self, side, *rest: sides.append((self, side)) or fit(self, side, *rest))
         study = skinfold.run([msld / "v1", msld / "v2"], tmp_path_factory.mktemp("benchmark") / "run", **OPTIONS)
     return study, sides
@@ -124,7 +124,7 @@ def test_the_fold_tables_follow_from_the_predictions(benchmark):
         assert folds["f1"][model, fold, "most_likely"] == pytest.approx(f1_score(truth, p > 0.5))
     assert set(folds.index.levels[2]) == {"reported", "most_likely", "uncalibrated", "one_view"}
     assert folds["log_loss"].unstack().nunique(axis=1).max() == 3
-    assert len(benchmark.comparisons) == 3 * 4 * 2
+    assert len(benchmark.comparisons) == 3 * (4 * 2 + 3)
     assert benchmark.comparisons["p_adjusted"].tolist() == pytest.approx((3 * benchmark.comparisons["p"]).clip(upper=1))
 
 
@@ -153,7 +153,7 @@ def test_the_report_sets_the_published_figures_apart(benchmark, page):
     text = page.inner_text("body")
     assert "not the published study's data" in text and "876 distinct files" in text and "0.939" in text
     assert "It had 7 backbones; this has 2, 0 of them" in text and "conclude nothing" in text
-    assert page.locator("figure img").count() == len(benchmark.figures()) == 7
+    assert page.locator("figure img").count() == len(list(benchmark.folder.glob("paper/figures/*.svg"))) == 13
     assert "M01_01" not in benchmark.report.read_text(encoding="utf-8")
 
 
@@ -171,8 +171,8 @@ def test_a_search_resumes_by_replay_with_any_number_of_workers(benchmark, msld, 
 
 
 def test_in_a_mixed_ensemble_a_folds_test_labels_change_none_of_its_predictions(msld, tmp_path, monkeypatch):
-    assign, fixed = cohort.assign_folds, []
-    monkeypatch.setattr(cohort, "assign_folds", lambda *given: fixed.append(assign(*given)) or fixed[0])
+    assign, fixed = dealing.assign_folds, []
+    monkeypatch.setattr(dealing, "assign_folds", lambda *given: fixed.append(assign(*given)) or fixed[0])
     before = skinfold.run(msld / "v1", tmp_path / "before", **MIXED)
     assert list(before.provenance["fine_tuned"]) == ["test_resnet"] and before.choices["dropout"].notna().sum() == 3
 

@@ -2,7 +2,7 @@ import re
 from pathlib import Path
 
 import pandas as pd
-from making import TINY_SETTINGS
+from making import TINY_SETTINGS, with_figures
 
 import skinfold
 from skinfold.study import request
@@ -17,7 +17,8 @@ def test_the_api_example_runs(dataset, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "photos").symlink_to(dataset)
     made = {}
-    exec(example, made)
+    with with_figures():
+        exec(example, made)
     assert (tmp_path / "roc.png").exists()
     pd.testing.assert_frame_equal(made["again"].metrics, made["study"].metrics, check_dtype=False)
 

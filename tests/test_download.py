@@ -14,6 +14,7 @@ import pytest
 import skinfold
 from skinfold import InputError
 from skinfold.public import catalogue, download
+from skinfold.study.data import known_datasets  # now, before any test replaces the catalogue
 
 TRUTH, IMAGES = catalogue.find_dataset("isic2017").files
 TABLE = b"image_id,melanoma,seborrheic_keratosis\nISIC_0000001,1,0\nISIC_0000002,0,0\n"
@@ -135,7 +136,7 @@ def test_other_peoples_folders_and_unknown_names_are_refused(tmp_path):
         skinfold.download("msid", tmp_path, quiet=True)
     with pytest.raises(InputError, match='mean "isic2019"'):
         skinfold.download("isic 2019", tmp_path, quiet=True)
-    assert skinfold.known_datasets().set_index("name").loc["msid", "licence"] == "CC BY 4.0"
+    assert known_datasets().set_index("name").loc["msid", "licence"] == "CC BY 4.0"
 
 
 def test_from_kaggle(tmp_path, monkeypatch):

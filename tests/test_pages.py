@@ -2,7 +2,7 @@ import shutil
 
 import pandas as pd
 import pytest
-from making import IDS_ONLY, by_name, photograph, save, scatter, tiny
+from making import IDS_ONLY, by_name, photograph, save, scatter, tiny, with_figures
 
 import skinfold
 from skinfold import InputError
@@ -25,7 +25,7 @@ def test_the_report_opens_with_the_answer_and_draws_its_figures(study, page):
     page.goto(study.report.as_uri())
     assert f"AUC was {study.metric('auc')['value']:.3f}" in page.inner_text(".answer")
     assert page.inner_text("body").count("not a medical device") == 1
-    assert page.eval_on_selector_all("figure img", "all => all.map(img => img.naturalWidth > 0)") == [True] * 5
+    assert page.eval_on_selector_all("figure img", "all => all.map(img => img.naturalWidth > 0)") == [True] * 10
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
@@ -46,10 +46,17 @@ def test_the_report_holds_nothing_private(study, dataset):
 def test_class_names_stay_text(tmp_path, page):
     labels = [SCRIPT, "$x^$", "黑色素瘤", "=1+1"]
     data = scatter(tmp_path / "data", *(f"{label}/{n}.png" for label in labels for n in range(5)))
-    study = skinfold.run(data, tmp_path / "run", **tiny(IDS_ONLY))
+    with with_figures():
+        study = skinfold.run(data, tmp_path / "run", **tiny(IDS_ONLY))
     page.goto(study.report.as_uri())
     assert all(label in page.inner_text("body") for label in labels)
-    assert page.eval_on_selector_all("img", "all => all.map(img => img.naturalWidth > 0)") == [True] * 5
+    assert (
+        page.eval_on_selector_all("img", "all => all.map(img => img.naturalWidth > 0)")
+        == [True] * len(list(study.folder.glob("paper/figures/*.svg")))
+        != []
+    )
+    assert set(skinfold.load_model(study.folder).classes) == set(labels)
+    assert r"\<img" in (study.folder / "model/MODEL_CARD.md").read_text(encoding="utf-8")
     assert ",=1+1" not in (study.folder / "predictions.csv").read_text(encoding="utf-8")
     assert set(skinfold.open_study(study.folder).predictions["label"]) == set(labels)
 
@@ -94,7 +101,7 @@ def test_ten_thousand_links_are_drawn_a_few_at_a_time_weakest_first(audit, page)
     images = pd.DataFrame({"path": [f"/{n}.jpg" for n in range(20_000)], **known})
     links = pd.DataFrame({"a": range(0, 20_000, 2), "b": range(1, 20_000, 2), "cluster": range(10_000)})
     links = links.assign(kind="related", score=1 - links["a"] / 40_000, decision="", conflict=False, joined=0)
-    write_review(audit, images, links, lambda key: b"")
+    write_review(audit, images, links, lambda key: b"", {})
     page.goto(audit.review.as_uri())
     assert "10,000 links" in page.inner_text("#status") and page.locator(".link").count() < 100
     assert "19998.jpg" in page.locator(".link").first.inner_text()

@@ -90,6 +90,7 @@ def test_predictive_values_follow_bayes_and_their_intervals_cover():
 def test_net_benefit_and_the_patients_needed():
     positive, score = np.array([True, True, False, False]), np.array([0.9, 0.2, 0.2, 0.1])
     assert operating.net_benefit(positive, score, np.array([0.2, 0.5])) == pytest.approx([(2 - 0.25) / 4, 0.25])
-    assert operating.groups_to_pin((0.8, *wilson(0.8, 100)), 100, 0.05) == pytest.approx(
-        1.96**2 * 0.16 / 0.05**2, rel=0.03
-    )
+    needed = operating.groups_to_pin(
+        (0.9, *proportion_confint(900, 1000, method="beta")), 500, 0.05
+    )  # two cases a group
+    assert np.ptp(proportion_confint(0.9 * 2 * needed, 2 * needed, method="beta")) == pytest.approx(0.1, abs=0.001)

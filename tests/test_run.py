@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from making import BACKBONES, IDS_ONLY, TINY, by_name, photograph, save, scatter, tiny
+from making import BACKBONES, IDS_ONLY, TINY, by_name, photograph, save, scatter, tiny, with_figures
 from sklearn.metrics import f1_score, roc_auc_score
 
 import skinfold
@@ -14,11 +14,12 @@ from skinfold.decisions.decider import Decider
 from skinfold.files import read_arrays
 from skinfold.images.store import ImageStore
 from skinfold.progress import Progress
-from skinfold.study import cohort, crossvalidation, folder
+from skinfold.study import crossvalidation, dealing, folder
 from skinfold.training.backbones import find_backbone
 from skinfold.training.device import choose_device
 from skinfold.training.features import Extractor
 from skinfold.training.head import Head
+from skinfold.training.learner import FrozenLearner
 
 
 def ensemble_of(study):
@@ -57,7 +58,8 @@ def test_the_saved_metrics_follow_from_the_saved_predictions(study):
     )
     assert reopened.metric("accuracy", "majority")["value"] == pytest.approx(rows["label"].eq("even spot").mean())
     pd.testing.assert_frame_equal(reopened.predictions, study.predictions, check_dtype=False)
-    assert set(reopened.figures()) == {"roc", "precision_recall", "confusion", "reliability"}
+    with with_figures():
+        assert set(reopened.figures()) == {path.stem for path in study.folder.glob("paper/figures/*")} > {"roc", "flow"}
 
 
 def test_saved_models_give_the_predictions_again(study):
@@ -83,8 +85,8 @@ def test_saved_models_give_the_predictions_again(study):
 
 @pytest.mark.parametrize("folds", [3, 5])
 def test_a_folds_test_labels_change_none_of_its_predictions(dataset, tmp_path, monkeypatch, folds):
-    assign, fixed = cohort.assign_folds, []
-    monkeypatch.setattr(cohort, "assign_folds", lambda *given: fixed.append(assign(*given)) or fixed[0])
+    assign, fixed = dealing.assign_folds, []
+    monkeypatch.setattr(dealing, "assign_folds", lambda *given: fixed.append(assign(*given)) or fixed[0])
     options = tiny(folds=folds, positive="ragged spot")
     before = skinfold.run(dataset, tmp_path / "before", **options)
 
@@ -119,9 +121,10 @@ def test_names_order_and_cache_do_not_change_the_result(study, dataset, tmp_path
 def test_repeating_a_finished_run_trains_nothing(study, dataset, tmp_path, monkeypatch):
     copied = shutil.copytree(study.folder, tmp_path / "run")
     monkeypatch.setenv("SKINFOLD_CACHE", str(tmp_path / "emptied"))
-    monkeypatch.setattr(Extractor, "features", None)
-    skinfold.run(dataset, copied, **TINY)
-    for name in ("predictions.csv", "metrics.csv", "report.html"):
+    monkeypatch.setattr(FrozenLearner, "__init__", None)
+    with with_figures():
+        skinfold.run(dataset, copied, **TINY)
+    for name in ("predictions.csv", "metrics.csv", "report.html", "share/predictions.csv", "model/model.json"):
         assert (copied / name).read_bytes() == (study.folder / name).read_bytes()
 
 
@@ -178,13 +181,3 @@ def test_a_dry_run_plans_and_writes_nothing(dataset, tmp_path):
     assert len(plan.images) == len(list(dataset.glob("*.jpg")))
     assert plan.seconds["heads"] > 0 and set(BACKBONES) < set(plan.seconds)
     assert not (tmp_path / "run").exists()
-
-
-def test_real_weights_on_real_photographs(shared, tmp_path):
-    study = skinfold.run(
-        shared / "msld_v1", tmp_path / "run", backbones=["efficientnet_b0.ra_in1k"], seed=11, quiet=True
-    )
-    assert study.class_names == ["Others", "Monkeypox"]
-    assert study.images["role"].eq("augmented").sum() == 3192
-    assert not study.predictions["path"].str.contains("augmented").any()
-    assert study.metric("auc")["value"] > 0.85

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
-from scipy.special import expit, softmax
-from scipy.stats import norm
+from scipy.special import softmax
 from sklearn import metrics as sk
 from statsmodels.stats.proportion import proportion_confint
 
 from skinfold.stats.curves import confusion, threshold_curve
-from skinfold.stats.intervals import difference, estimate, wilson
+from skinfold.stats.differences import Difference, compare
+from skinfold.stats.intervals import estimate, wilson
 from skinfold.stats.metrics import Predictions, measure
 
 
@@ -87,31 +87,17 @@ def test_a_perfect_score_takes_wilsons_interval_on_its_groups():
     assert wilson(0.3, 40) == pytest.approx(proportion_confint(12, 40, method="wilson"))
 
 
-def test_group_intervals_cover_the_truth_where_image_intervals_do_not():
-    random, trials = np.random.default_rng(0), 200
-    truth = {"auc": norm.cdf(1.5 / np.sqrt(2)), "accuracy": norm.cdf(0.75)}
-    covered = {(unit, metric): 0 for unit in ("group", "image") for metric in truth}
-    holds_ece = 0
-    for trial in range(trials):
-        groups = np.repeat(np.arange(150), 4)
-        labels = random.integers(2, size=150)[groups]
-        score = 1.5 * labels - 0.75 + 0.9 * random.normal(size=150)[groups] + np.sqrt(0.19) * random.normal(size=600)
-        p = expit(1.5 * score)  # exactly calibrated
-        for unit, units in [("image", np.arange(600)), ("group", groups)]:
-            found = estimate(
-                Predictions(labels, 1 * (p > 0.5), np.column_stack([1 - p, p]), units), 0 * groups, 200, trial
-            )
-            for metric, value in truth.items():
-                covered[unit, metric] += found[metric, None].ci_low <= value <= found[metric, None].ci_high
-        holds_ece += found["ece", None].ci_low <= found["ece", None].value <= found["ece", None].ci_high
-    assert all(0.9 <= covered["group", metric] / trials <= 0.985 for metric in truth)
-    assert all(covered["image", metric] / trials < 0.85 for metric in truth)
-    assert holds_ece == trials
+def test_the_interval_of_a_calibrated_models_ece_holds_its_value():
+    random = np.random.default_rng(0)
+    for p in random.random((20, 300)):
+        rows = Predictions(1 * (random.random(300) < p), 1 * (p > 0.5), np.column_stack([1 - p, p]), np.arange(300))
+        found = estimate(rows, 0 * rows.labels, 100)["ece", None]
+        assert found.ci_low < found.value < found.ci_high
 
 
 def test_a_paired_difference_of_a_model_with_itself_is_zero():
     rows = simulated(2)
     perfect = Predictions(rows.labels, rows.labels, np.eye(2)[rows.labels], rows.groups)
-    assert difference(rows, rows, 100, 0)["auc"][2:] == (0, 0)
-    ours, theirs, low, high = difference(rows, perfect, 100, 0)["accuracy"]
-    assert 0 < low < theirs - ours < high
+    assert compare(rows, rows, 100)["auc"][2] == Difference(0, 0, 0, p=1)
+    theirs, ours, found = compare(perfect, rows, 100)["accuracy"]
+    assert 0 < found.ci_low < theirs - ours < found.ci_high

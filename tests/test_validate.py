@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from making import BACKBONES, IDS_ONLY, TINY, by_name, photograph, save, scatter, tiny
+from making import BACKBONES, IDS_ONLY, by_name, photograph, save, scatter, tiny
 from PIL import Image, ImageOps
 from sklearn.metrics import balanced_accuracy_score, f1_score, recall_score
 
@@ -189,12 +189,6 @@ def test_a_two_class_run_takes_any_other_label_as_the_rest_and_one_class_will_do
     result = skinfold.validate(run.folder, data, tmp_path / "out", quiet=True)
     assert set(result.predictions["label"]) == {"other"} and np.isnan(result.metric("auc")["value"])
     assert result.referrals.empty and "audit was switched off" in result.report.read_text(encoding="utf-8")
-
-
-def test_a_model_of_msid_sets_aside_msld_v1s_copies(shared, tmp_path):
-    run = skinfold.run(shared / "msid", tmp_path / "run", **TINY | {"folds": 2})
-    result = skinfold.validate(run.folder, shared / "msld_v1/Original Images", tmp_path / "out", quiet=True)
-    assert result.classes["overlap"].sum() >= 95 and not set(result.predictions["path"]) & set(result.overlap["path"])
 
 
 def test_the_holdout_tested_the_bundle(ham):

@@ -20,13 +20,12 @@ def checklist(result: Scores) -> list[tuple[str, str, str]]:
 
 
 def _of_any_predictions(result: Scores) -> dict[str, str]:
-    tested, columns, needed = result.tested(), result.subgroups["column"].unique(), result.of_split(result.sample_size)
+    tested, columns = result.tested(), result.subgroups["column"].unique()
     counts = f"{counted(len(tested), 'image')} in {counted(tested['group'].nunique(), 'group')}"
     answers = {
         "4": f"To evaluate {counted(len(result.models), 'model')}.",
         "8a": f"One of {quoted(result.class_names)}. {_AUTHORS} how the labels were settled.",
-        "10": f"{counts}. To know every sensitivity to ±5 points would take "
-        f"{needed['groups_needed'].max():,} groups of a class. {_AUTHORS} why.",
+        "10": f"{counts}; see Is there enough data? {_AUTHORS} why there are this many.",
         "11": f"{counted(len(result.rejected), 'file or row was', 'files or rows were')} left out; none was imputed.",
         "12e": "See Method. Discrimination, calibration and net benefit, with intervals that resample groups.",
         "12f": "None.",

@@ -1,11 +1,13 @@
 """report.html: one self-contained page, with nothing in it that identifies an image or a person."""
 
 import base64
+import re
 from decimal import ROUND_FLOOR, Context
 from typing import Any
 
 import jinja2
 import pandas as pd
+from markupsafe import Markup
 
 from skinfold.files import write_atomic
 from skinfold.report import sentences
@@ -30,6 +32,7 @@ templates.filters["split_title"] = split_title
 templates.filters["rows"] = lambda table, split: table[table["split"].eq(split)].to_dict("records")
 templates.filters["percent"] = lambda share: f"{100 * share:g}%"
 templates.filters["floor"] = lambda value: f"{Context(3, ROUND_FLOOR).create_decimal(value):g}"  # up would miss cases
+templates.filters["breakable"] = lambda name: Markup("<wbr>").join(re.split(r"(?<=_)|(?=\.[a-z])", name))
 templates.filters["count"] = lambda number: f"{number:,.0f}"
 templates.filters["decimal"] = lambda value, places=3: "undefined" if pd.isna(value) else f"{value:z.{places}f}"
 templates.filters["setting"] = lambda value: f"{value:.4g}" if isinstance(value, float) else str(value).lower()

@@ -1,6 +1,7 @@
 """The results of an audit, a study or a validation, and their files."""
 
 import json
+import re
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -58,6 +59,12 @@ class Results:
     images: pd.DataFrame = _table("images.csv", "fold")
     rejected: pd.DataFrame = _table("rejected.csv")
     classes: pd.DataFrame = _table("tables/classes.csv", "(?!class).*")
+
+    def __post_init__(self) -> None:
+        for each in fields(self):
+            if each.metadata and (table := getattr(self, each.name)).empty:  # it has no rows to take its types from
+                types = {name: float if re.fullmatch(each.metadata["numeric"], name) else str for name in table}
+                setattr(self, each.name, table.astype(types))
 
     @property
     def report(self) -> Path:

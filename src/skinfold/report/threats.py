@@ -62,7 +62,7 @@ def _subgroups(result: Scores) -> list[str]:
     table = result.of_split(result.subgroups)
     if table.empty:
         return ["No sex, age, skin type or site was recorded, so it is not known whom it serves worse."]
-    metrics = ["auc", "recall", "specificity"] if len(result.class_names) == 2 else ["auc", "accuracy"]
+    metrics = ["auc", "recall", "specificity"] if len(result.class_names) == 2 else ["auc", "recall"]
     large = table[table["small"].eq(0) & table["metric"].isin(metrics)]
     large = large.assign(overall=[result.metric(name)["value"] for name in large["metric"]])
     worse = large[large["ci_high"] < large["overall"]].eval("gap = value - overall").sort_values("gap")
@@ -83,8 +83,8 @@ def _prevalence(result: Scores) -> list[str]:
     rows = rows[rows["class"].eq(MALIGNANT) | (len(result.class_names) == 2)]
     name = MALIGNANT if len(result.class_names) > 2 else f'"{result.class_names[1]}"'
     return [
-        f"If {100 * row.prevalence:g}% of cases had {name}, {row.ppv:.0%} of its positive answers would be right "
-        f"({100 * row.ppv_ci_low:.0f} to {100 * row.ppv_ci_high:.0f})."
+        f"If {100 * row.prevalence:g}% of cases had {name}, {row.ppv:.1%} of its positive answers would be right "
+        f"({100 * row.ppv_ci_low:.1f} to {100 * row.ppv_ci_high:.1f})."
         for row in rows.iloc[(rows["prevalence"] - _PREVALENCE).abs().argsort()[:1]].itertuples()
     ]
 

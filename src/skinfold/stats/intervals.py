@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.special import betaincinv, ndtr, ndtri, stdtrit
@@ -91,8 +91,13 @@ def proportion_interval(values: np.ndarray, *parts: np.ndarray) -> tuple[float, 
     if is_constant:  # as is the AUC of a model that always says the same
         return value, value
     cases = value * (1 - value) / drawn.var() * (Z / critical_value(*parts)) ** 2
-    hits, misses = value * cases, (1 - value) * cases
-    return float(betaincinv(hits, misses + 1, 0.025)), float(betaincinv(hits + 1, misses, 0.975))
+    return clopper_pearson(value, cases)
+
+
+def clopper_pearson(share: float, cases: Any) -> tuple[Any, Any]:
+    """`cases` is a number, which need not be whole, or an array of them."""
+    hits, misses = share * cases, (1 - share) * cases
+    return betaincinv(hits, misses + 1, 0.025), betaincinv(hits + 1, misses, 0.975)
 
 
 def percentiles(values: np.ndarray, *parts: np.ndarray) -> tuple[float, float]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import bdtr
 
-from skinfold.stats.intervals import Z
+from skinfold.stats.intervals import Z, clopper_pearson
 from skinfold.stats.metrics import ranked_counts, ratio
 
 Interval = tuple[float, float, float]  # a value, and its low and high ends
@@ -64,10 +64,12 @@ def net_benefit(positive: np.ndarray, score: np.ndarray, thresholds: np.ndarray)
 def groups_to_pin(sensitivity: Interval, groups: int, margin: float) -> int:
     """How many groups like these would give an interval of plus or minus `margin`."""
     value, low, high = sensitivity
-    smoothed = (value * groups + Z**2 / 2) / (groups + Z**2)
-    if value in (0, 1):  # the width then says nothing of the spread
-        return int(np.ceil(Z**2 * smoothed * (1 - smoothed) / margin**2))
-    return int(np.ceil(groups * ((high - low) / 2 / margin) ** 2))
+    if is_extreme := value in (0, 1):  # the width then says nothing of the spread, and the truth is likely less extreme
+        value = (value * groups + Z**2 / 2) / (groups + Z**2)
+    cases = np.geomspace(1e7, 0.01, 1000)
+    lows, highs = clopper_pearson(value, cases)
+    now, needed = np.interp([high - low, 2 * margin], highs - lows, cases)
+    return int(np.ceil(needed if is_extreme else groups * needed / now))
 
 
 def _chance(right: Interval, wrong: Interval, prior: float) -> Interval:
