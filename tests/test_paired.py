@@ -32,7 +32,7 @@ def test_mcnemar_agrees_with_statsmodels(rows, classes):
     assert paired.mcnemar(a, b) == pytest.approx((expected.statistic, expected.pvalue))
 
 
-@pytest.mark.parametrize(("rows", "decimals"), [(20, 12), (200, 12), (200, 1)])
+@pytest.mark.parametrize(("rows", "decimals"), [(8, 1), (9, 12), (20, 12), (200, 12), (200, 1)])
 def test_wilcoxon_agrees_with_scipy(rows, decimals):
     a, b = two_models(rows, 0, decimals=decimals)
     assert paired.wilcoxon(a, b) == pytest.approx(tuple(stats.wilcoxon(a.probabilities[:, 1], b.probabilities[:, 1])))

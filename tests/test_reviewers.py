@@ -82,6 +82,7 @@ def test_dates_are_read_either_way_round_but_never_guessed():
 
     assert after("02/04/2024", "13/01/2024", "") == after("04/02/2024", "01/13/2024", "NA") == [True, False, False]
     assert after("2024-03-01 09:30:00", "2024/02/29") == [True, False]
+    assert after("1 March 2024", "Feb 29, 2024", "02-Mar-2024") == [True, False, True]
     with pytest.raises(InputError, match="day or the month"):
         after("02/04/2024", "03/01/2024")
 

@@ -104,12 +104,8 @@ def test_wrong_labels_are_the_suspects(scored):
 @pytest.mark.parametrize(
     "change",
     [
-        lambda t: (
-            "Results\r\n\r\n"
-            + t.rename(columns=str.upper)
-            .to_csv(index=False, sep=";", decimal=",")
-            .replace("P_HEALTHY;P_MPOX", "P_healthy;P_mpox")
-        ),
+        lambda t: "Results\r\n\r\n" + t.rename(columns=str.upper).to_csv(index=False, sep=";", decimal=","),
+        lambda t: t.rename(columns=lambda name: name.replace("_", " ").title()),
         lambda t: t.sample(frac=1, random_state=0)[t.columns[::-1]],
         lambda t: t.drop(columns=["p_healthy", "image"]).assign(p_mpox=t["p_mpox"].map("{:.2%}".format)),
         lambda t: t.drop(columns="p_healthy").rename(columns={"p_mpox": "y_prob", "label": "y_true"}),
@@ -221,4 +217,5 @@ def test_levels_hide_dates_and_ids_and_merge_spellings():
     assert levels("seen", ["13/01/2020", "02/03/2021", "01/04/2021", "2024-05-06"]) == [
         f"period {n} of 4" for n in (1, 2, 3, 4)
     ]
+    assert set(levels("when", ["3/4/21", "2021-03", "March 2021", "2021"])) == {"other values", "2021"}
     assert levels("code", ["A1234567", "B"]) == ["other values", "B"]

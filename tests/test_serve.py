@@ -1,6 +1,7 @@
 """The server, as a real process on loopback, and its page."""
 
 import io
+import signal
 import socket
 import subprocess
 import sys
@@ -33,7 +34,7 @@ def served(study, *flags):
         try:
             yield process.stdout.readline().split()[1], process
         finally:
-            process.terminate()
+            process.terminate() if psutil.WINDOWS else process.send_signal(signal.SIGINT)
         assert process.stdout.read() == ""  # no request is logged, and none raised
 
 

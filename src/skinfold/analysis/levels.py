@@ -17,6 +17,7 @@ _USUAL = re.compile(
     rf"{_AGE}|age(band|group)|(patient)?(sex|gender)|fitzpatrick.*|fitspatrick|fst|(monk)?(skin|photo)(photo)?(type|tone)"
     r"|(body|anatom(ic|ical)?)?(site|region|location)(general.*)?|locali[sz]ation|source"
 )
+_DATE_OR_ID = re.compile(r"\d{5}|\d[-/.]\w+[-/.]\d|\S\W*\b(19|20)\d\d\b|\b(19|20)\d\d\W+\w")
 _AGE_BANDS = [20, 40, 60, 80]
 _FEW_LEVELS, _MOST_LEVELS = 12, 30
 _LEAST_GROUPS = 5  # a value that fewer patients share may be an id, a date or a note
@@ -50,7 +51,7 @@ def levels_of(column: pd.Series, groups: pd.Series) -> pd.Series:
         order = [
             name
             for name, most in zip(shared.index, longest, strict=True)
-            if len(name) <= most and not re.search(r"\d{5}", name)
+            if len(name) <= most and not _DATE_OR_ID.search(name)
         ]
         order, levels = sorted(order, key=natural_order), plain.where(plain.isin(order))
     levels = levels.astype(object).fillna(RARE).where(plain.ne(""), NOT_RECORDED)

@@ -27,6 +27,7 @@ def subgroup_tables(cases: Cases) -> dict[str, pd.DataFrame]:
         (*about, int(_is_small(part, cases.classes)), *row)
         for about, (*_, part), estimates in zip(described, parts, found, strict=True)
         for row in estimates
+        if len(part) < len(rows)
     ]
     characteristics = [
         (

@@ -103,6 +103,7 @@ def _roles(table: pd.DataFrame, options: ReadOptions) -> dict[str, str]:
 def _probability_columns(table: pd.DataFrame, labels: set[str], name: str) -> dict[str, str]:
     """By the class that each is of."""
     prefixed = {found[1] or found[2]: column for column in table if (found := _OF_A_CLASS.fullmatch(column))}
+    prefixed |= {c[2:]: c for c in table if c[:2].lower() == "p " and squeezed(c[2:]) in set(map(squeezed, labels))}
     bare = {column: column for column in table if squeezed(column) in set(map(squeezed, labels))}
     if all(as_numbers(table[column][:1000]).isin([0, 1]).all() for column in bare):  # they are the labels again
         bare = {}

@@ -1,6 +1,7 @@
 """Reading a column's cells as numbers, dates or levels, however they were typed."""
 
 import re
+import unicodedata
 
 import pandas as pd
 
@@ -11,6 +12,8 @@ BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "missing", 
 
 _YEAR_FIRST = r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[ T].*)?"
 _YEAR_LAST = r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})(?: .*)?"
+_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
+_NAMED_MONTH = rf"(?:\d\d?[-. ]+{_MONTH}|{_MONTH}[. ]+\d\d?)[-., ]+\d{{4}}"
 
 
 def is_blank(column: pd.Series) -> pd.Series:
@@ -29,7 +32,7 @@ def as_numbers(column: pd.Series) -> pd.Series:
 
 
 def is_dated(column: pd.Series) -> bool:
-    return _mostly(column.str.fullmatch(f"{_YEAR_FIRST}|{_YEAR_LAST}"), column)
+    return _mostly(column.str.fullmatch(f"{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED_MONTH}"), column)
 
 
 def is_numeric(column: pd.Series) -> bool:
@@ -47,7 +50,8 @@ def as_dates(column: pd.Series) -> pd.Series:
             "Write the dates as YYYY-MM-DD."
         )
     day, month = (first, second) if day_first else (second, first)
-    return pd.to_datetime(parts.fillna({"year": year, "month": month, "day": day}), errors="coerce")
+    named = pd.to_datetime(column.where(column.str.fullmatch(_NAMED_MONTH)), format="mixed", errors="coerce")
+    return pd.to_datetime(parts.fillna({"year": year, "month": month, "day": day}), errors="coerce").fillna(named)
 
 
 def _mostly(fits: pd.Series, column: pd.Series) -> bool:
@@ -58,5 +62,7 @@ def _number(text: str) -> float:
     try:
         return float(text)
     except ValueError:
-        found = re.fullmatch(r"([-+]?\d*[.,]?\d+(?:[eE][-+]?\d+)?) ?(%?)", text.replace("−", "-"))
+        found = re.fullmatch(
+            r"([-+]?\d*[.,]?\d+(?:[eE][-+]?\d+)?) ?(%?)", unicodedata.normalize("NFKC", text).replace("−", "-")
+        )
         return float(found[1].replace(",", ".")) / (100 if found[2] else 1) if found else float("nan")

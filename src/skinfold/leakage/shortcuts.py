@@ -2,11 +2,12 @@
 
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import ExtraTreesClassifier
 
 
 def shortcut_guesses(images: pd.DataFrame, labels: np.ndarray, folds: np.ndarray, seed: int) -> dict[str, np.ndarray]:
     """Out-of-fold class probabilities from each cue alone. A cue that never varies is left out."""
+    from sklearn.ensemble import ExtraTreesClassifier  # a second to import, which a refusal need not wait for
+
     border = np.array(images["border"].tolist(), float)
     cues = {
         "source": pd.get_dummies(images["source"].factorize()[0]).to_numpy(float),

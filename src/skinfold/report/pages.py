@@ -15,8 +15,8 @@ from skinfold.report.audit_sentences import audit_sentences, rejection_counts, s
 from skinfold.report.benchmark import family_context, fold_context, published_context
 from skinfold.report.card import abstention_notes, model_sentences
 from skinfold.report.checklist import checklist
-from skinfold.report.paper import write_paper
-from skinfold.report.results import MAJORITY, TITLES, Audit, OwnScores, Scores, Study, split_title
+from skinfold.report.paper import PAPER, write_paper
+from skinfold.report.results import MAJORITY, TITLES, Audit, OwnScores, Results, Scores, Study, split_title
 from skinfold.report.threats import naive_sentences, threats
 
 templates = jinja2.Environment(
@@ -59,6 +59,8 @@ def write_scored(result: Scores, template: str, own: dict[str, Any]) -> None:
     from skinfold.report.style import model_colours, rendered  # an audit need not wait for matplotlib
 
     figures = {name: rendered(figure) for name, figure in result.figures().items()}
+    ranked = result.of_split(result.metrics).query("metric == 'auc'").set_index("model")["value"]
+    ranked = ranked.sort_values(ascending=False, kind="stable")
     lead = result.predictions[result.predictions["model"].eq(result.lead)]
     context = {
         "result": result,
@@ -70,7 +72,7 @@ def write_scored(result: Scores, template: str, own: dict[str, Any]) -> None:
         "is_binary": len(result.class_names) == 2,
         "main": result.main_split,
         "splits": sorted(lead["split"].unique(), key=result.main_split.__ne__),
-        "models": [*result.models, MAJORITY],
+        "models": [result.lead, *ranked.index.drop([result.lead, MAJORITY]), MAJORITY],
         "colours": model_colours(result),
         "metrics": result.metrics.set_index(["split", "model", "metric"]).to_dict("index"),
         "by_class": result.class_metrics.set_index(["split", "model", "class", "metric"]).to_dict("index"),
@@ -91,6 +93,13 @@ def summary(study: Study) -> list[str]:
     """The terminal's account of a finished study."""
     scores = [*sentences.cautions(study), *sentences.study_sentences(study), *naive_sentences(study)]
     return [*audit_sentences(study, named=True), "", *sentences.metric_lines(study), "", *scores]
+
+
+def where(result: Results) -> list[str]:
+    places = {"Report (safe to send)": result.report}
+    places |= {"Review (has photographs)": result.review} if isinstance(result, Audit) else {}
+    places |= {"For the paper": result.folder / PAPER} if isinstance(result, Scores) else {}
+    return [f"{title + ':':<28}{path}" for title, path in places.items()]
 
 
 def _study_context(study: Study) -> dict[str, Any]:

@@ -2,7 +2,8 @@
 
 from skinfold.errors import counted
 from skinfold.report.audit_sentences import grouping_sentences, shortcut_sentences
-from skinfold.report.results import MALIGNANT, MARGIN, TITLES, Scores, Study
+from skinfold.report.results import HOLDOUT, MALIGNANT, MARGIN, TITLES, Scores, Study
+from skinfold.report.sentences import decimal
 
 _PREVALENCE, _NOTABLE = 0.01, 0.03
 
@@ -10,11 +11,11 @@ _PREVALENCE, _NOTABLE = 0.01, 0.03
 def threats(result: Scores) -> list[str]:
     found = []
     if isinstance(result, Study):
-        found += ["Nothing here tests another clinic or camera, where it may score lower. The validate command does."]
+        found += _elsewhere(result)
         found += [*shortcut_sentences(result, only_telling=True), *grouping_sentences(result, named=False)]
     return found + [
         text
-        for say in (_by_patient, _hardest_class, _subgroups, _prevalence, _calibration, _labels, _size)
+        for say in (_by_patient, _hardest_class, _subgroups, _unrecorded, _prevalence, _calibration, _labels, _size)
         for text in say(result)
     ]
 
@@ -36,6 +37,23 @@ def naive_sentences(study: Study) -> list[str]:
         f"and an accuracy of {accuracy['naive']:.1%} in place of {accuracy['honest']:.1%}. "
         + (cause if is_inflated else "Here that is no clear gain.")
     ]
+
+
+def _elsewhere(study: Study) -> list[str]:
+    recipe, found = study.provenance["recipe"], []
+    for name in ("auc", "balanced_accuracy") if len(study.tested(HOLDOUT)) else ():
+        folds, held = study.metric(name)["value"], study.metric(name, split=HOLDOUT)
+        if held["ci_high"] < folds:
+            found.append(f"On the holdout its {_named(name)} fell from {folds:.3f} to {decimal(held)}.")
+    if not recipe["holdout_by"] and not recipe["folds_by"]:
+        found.append(
+            "Nothing here tests another clinic or camera, where it may score lower. The validate command does."
+        )
+    return found
+
+
+def _named(metric: str) -> str:
+    return TITLES[metric] if metric == "auc" else TITLES[metric].lower()
 
 
 def _by_patient(result: Scores) -> list[str]:
@@ -60,15 +78,12 @@ def _hardest_class(result: Scores) -> list[str]:
 
 def _subgroups(result: Scores) -> list[str]:
     table = result.of_split(result.subgroups)
-    if table.empty:
-        return ["No sex, age, skin type or site was recorded, so it is not known whom it serves worse."]
     metrics = ["auc", "recall", "specificity"] if len(result.class_names) == 2 else ["auc", "recall"]
     large = table[table["small"].eq(0) & table["metric"].isin(metrics)]
     large = large.assign(overall=[result.metric(name)["value"] for name in large["metric"]])
     worse = large[large["ci_high"] < large["overall"]].eval("gap = value - overall").sort_values("gap")
     named = [
-        f'{row.column} "{row.subgroup}" ({TITLES[row.metric] if row.metric == "auc" else TITLES[row.metric].lower()} '
-        f"{row.value:.3f}, against {row.overall:.3f} in all)"
+        f'{row.column} "{row.subgroup}" ({_named(row.metric)} {row.value:.3f}, against {row.overall:.3f} in all)'
         for row in worse.drop_duplicates("column")[:3].itertuples()
     ]
     looked_at = len(large.drop_duplicates(["column", "subgroup"]))
@@ -76,6 +91,11 @@ def _subgroups(result: Scores) -> list[str]:
         f"It did worse for {'; '.join(named)}. "
         f"Of {looked_at} subgroups, some may differ by chance or by their mix of classes."
     ] * bool(named)
+
+
+def _unrecorded(result: Scores) -> list[str]:
+    is_unknown = set(result.characteristics["column"]) <= {"", "source"}
+    return ["No sex, age, skin type or site was recorded, so it is not known whom it serves worse."] * is_unknown
 
 
 def _prevalence(result: Scores) -> list[str]:

@@ -49,8 +49,15 @@ def wilcoxon(a: Predictions, b: Predictions) -> Outcome:
     differences = (a.probabilities - b.probabilities)[np.arange(len(column)), column]
     if np.abs(differences).max() < 1e-12:  # an ensemble of one is its member, but for rounding
         return 0.0, 1.0
-    result = stats.wilcoxon(differences)
-    return float(result.statistic), float(result.pvalue)
+    if len(differences) > 13:
+        result = stats.wilcoxon(differences)
+        return float(result.statistic), float(result.pvalue)
+    # For so few with ties, SciPy tries each pattern of signs in turn, which takes a quarter of a second.
+    signs = np.sign(differences[differences != 0])
+    ranks = stats.rankdata(np.abs(differences[differences != 0]))
+    lesser = min(ranks[signs > 0].sum(), ranks[signs < 0].sum())
+    sums = (np.arange(2 ** len(ranks))[:, None] >> np.arange(len(ranks)) & 1) @ ranks
+    return float(lesser), min(1.0, 2 * float((sums <= lesser).mean()))
 
 
 def delong(a: Predictions, b: Predictions) -> Outcome:

@@ -14,9 +14,8 @@ from skinfold.leakage import groups
 from skinfold.leakage.features import FRAME, THUMBNAIL
 from skinfold.leakage.phash import PHASH
 from skinfold.report.audit_sentences import audit_sentences
-from skinfold.report.pages import write_report
-from skinfold.report.paper import PAPER
-from skinfold.report.results import Audit, Results, Scores
+from skinfold.report.pages import where, write_report
+from skinfold.report.results import Audit
 from skinfold.report.review import write_review
 from skinfold.study import findings, folder
 from skinfold.study.cohort import Cohort, find_content_links, fingerprint, form_cohort
@@ -100,10 +99,3 @@ def publish(
         list(in_threads(operator.call, [review, lambda: write_report(result)]))
         write_atomic(result.folder / "recipe.toml", request.recipe.to_toml())
     result.save()
-
-
-def where(result: Results) -> list[str]:
-    places = {"Report (safe to send)": result.report}
-    places |= {"Review (has photographs)": result.review} if isinstance(result, Audit) else {}
-    places |= {"For the paper": result.folder / PAPER} if isinstance(result, Scores) else {}
-    return [f"{title + ':':<28}{path}" for title, path in places.items()]

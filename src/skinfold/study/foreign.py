@@ -14,10 +14,10 @@ from skinfold.datasets.predictions import read_predictions
 from skinfold.errors import InputError, counted, nearest, quoted
 from skinfold.files import absolute, digest
 from skinfold.report.foreign import score_summary, write_score_report
+from skinfold.report.pages import where
 from skinfold.report.results import BASELINE, CV, ENSEMBLE, EXTERNAL, HOLDOUT, Scores
 from skinfold.stats.metrics import measure
 from skinfold.study import folder
-from skinfold.study.auditing import where
 from skinfold.study.foreign_cases import Foreign, line_up
 from skinfold.study.foreign_classes import classify
 from skinfold.study.provenance import analysis_provenance, common_provenance

@@ -8,7 +8,7 @@ import pandas as pd
 from skinfold.datasets.diagnoses import class_for, name_key, same_class
 from skinfold.datasets.labels import OTHER, find_class, is_negative, order_classes, renamed
 from skinfold.datasets.predictions import SEVERAL_MODELS, Predicted
-from skinfold.datasets.spelling import merge_spellings
+from skinfold.datasets.spelling import merge_spellings, spelling_key
 from skinfold.errors import InputError, quoted
 from skinfold.study.cohort import MAX_CLASSES
 from skinfold.study.request import Request
@@ -33,15 +33,20 @@ def classify(table: Predicted, request: Request) -> Classified:
     if not (names := sorted(set(labels) - {""})):
         raise InputError(f"{table.name} has no row with a label.")
     stated = _summing_to_one(table) if table.probabilities.shape[1] > 1 else _of_both(table, names, positive)
+    as_labelled = {spelling_key(name): name for name in names}  # P_MPOX is of the label "mpox"
+    stated = stated.rename(columns=lambda name: name if name in names else as_labelled.get(spelling_key(name), name))
+    if not stated.columns.is_unique:
+        raise InputError(f"{table.name} has two columns of probabilities for one class: {quoted(stated.columns)}.")
     chosen = find_class(positive, stated.columns, "--positive") if positive else None
     is_merged = table.probabilities.shape[1] == 1 or chosen
 
     def class_of(text: str, what: str) -> str:
         if found := class_for(text, list(stated)) or (is_merged and OTHER in stated and what == "label" and OTHER):
             return found
+        remedy = f'Map it with --set "labels.{text}=CLASS", or leave its rows out with --set "labels.{text}=".'
         raise InputError(
             f'{table.name} has the {what} "{text}", but probabilities only of {quoted(stated.columns)}. '
-            f'Map it with --set "labels.{text}=CLASS", or leave its rows out with --set "labels.{text}=".'
+            + (remedy if what == "label" else "Write the predictions as the labels are written, or remove that column.")
         )
 
     as_class = {"": ""} | {name: class_of(name, "label") for name in names}

@@ -5,11 +5,11 @@ from typing import Unpack
 
 from skinfold.cache import Cache
 from skinfold.images.store import ImageStore, square_view
-from skinfold.report.pages import summary
+from skinfold.report.pages import summary, where
 from skinfold.report.results import CV, ENSEMBLE, HOLDOUT, Study
 from skinfold.report.share import write_share
 from skinfold.study import folder
-from skinfold.study.auditing import audit_tables, examine, publish, where
+from skinfold.study.auditing import audit_tables, examine, publish
 from skinfold.study.cohort import check_trainable
 from skinfold.study.fingerprints import keep_fingerprints
 from skinfold.study.provenance import analysis_provenance

@@ -15,10 +15,10 @@ from skinfold.images.store import ImageStore, square_view
 from skinfold.leakage.features import FRAME
 from skinfold.leakage.groups import ORIGINAL, OVERLAP, tied_by_ids
 from skinfold.report.external import validation_summary, write_validation_report
+from skinfold.report.pages import where
 from skinfold.report.results import ENSEMBLE, EXTERNAL, Study, Validation
 from skinfold.report.share import write_share
 from skinfold.study import external_tables, folder, overlap
-from skinfold.study.auditing import where
 from skinfold.study.cohort import Cohort, fingerprint, form_cohort
 from skinfold.study.external_labels import read_external
 from skinfold.study.fingerprints import Fingerprints

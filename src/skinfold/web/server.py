@@ -4,6 +4,7 @@ import contextlib
 import re
 import secrets
 import socket
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import uvicorn
@@ -23,13 +24,26 @@ def serve(run: str | Path, port: int = 8000, host: str = "127.0.0.1", token: str
         address, port = listener.getsockname()[:2]
         token = token or (None if is_loopback(address) else secrets.token_urlsafe(24))
         name = socket.gethostname() if address in ("0.0.0.0", "::") else f"[{address}]" if ":" in address else address
-        config = uvicorn.Config(create_app(model, token), log_level="error", access_log=False, server_header=False)
+        config = uvicorn.Config(
+            create_app(model, token), log_level="error", access_log=False, lifespan="off", server_header=False
+        )
         # Browsers do not send what follows a #, so the token is in no log on the way.
         print(f"Open http://{name}:{port}/{f'#token={token}' if token else ''}  (Ctrl-C stops)", flush=True)
         if not is_loopback(address):
             print("Images and the token cross the network unencrypted. Use a network that you trust.", flush=True)
-        with contextlib.suppress(KeyboardInterrupt):
-            uvicorn.Server(config).run([listener])
+        _run(uvicorn.Server(config), listener)
+
+
+def _run(server: uvicorn.Server, listener: socket.socket) -> None:
+    """In a thread, since a notebook's own already has an event loop."""
+    with ThreadPoolExecutor(1) as thread, contextlib.suppress(KeyboardInterrupt):
+        running = thread.submit(server.run, [listener])
+        try:
+            while not wait([running], 0.2).done:  # on Windows, Ctrl-C does not end an endless wait
+                pass
+        finally:
+            server.should_exit = server.force_exit = True
+        running.result()
 
 
 def _listening(host: str, port: int) -> socket.socket:
