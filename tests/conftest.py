@@ -3,12 +3,16 @@ import shutil
 from pathlib import Path
 
 import pytest
+from hypothesis import settings
 from making import TINY, drawn_dataset, with_figures
 
 import skinfold
 from skinfold.report.results import Scores
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -59,3 +59,9 @@ _FIGURES = Scores.figures
 def with_figures():
     """Figures take most of a tiny study's time, so only tests that look at them have them drawn."""
     return mock.patch.object(Scores, "figures", _FIGURES)
+
+
+def by_torch(extractor):
+    """As on a GPU, or for a backbone that does not export."""
+    extractor._session = None
+    return extractor

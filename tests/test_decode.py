@@ -1,8 +1,9 @@
 import io
+import struct
 
 import numpy as np
 import pytest
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, ImageOps
 
 from skinfold.cache import Cache
 from skinfold.errors import InputError
@@ -41,6 +42,59 @@ def test_exif_rotation_is_applied_once(file_format):
 @pytest.mark.parametrize("file_format", ["PNG", "TIFF"])
 def test_sixteen_bits_are_scaled_not_clipped(file_format):
     assert (pixels(encoded(Image.fromarray(RAMP.astype(np.uint16) * 257), file_format))[..., 0] == RAMP).all()
+
+
+def tiff(values, bits, white_is_zero=False, data=None):
+    data, (height, width) = data or values.tobytes(), values.shape
+    tags = {
+        256: width,
+        257: height,
+        258: bits,
+        259: 1,
+        262: 1 - white_is_zero,
+        273: 8,
+        277: 1,
+        278: height,
+        279: len(data),
+    }
+    tags[339] = 3 if values.dtype.kind == "f" else 1
+    entries = b"".join(struct.pack("<HHII", tag, 3, 1, value) for tag, value in tags.items())
+    return b"II*\0" + struct.pack("<I", 8 + len(data)) + data + struct.pack("<H", len(tags)) + entries + bytes(4)
+
+
+def test_deep_tiffs_are_never_inverted_white_or_black():
+    twelve = np.unpackbits((RAMP.astype(float) * 4095 / 255).round().astype(">u2").view(np.uint8)).reshape(-1, 16)
+    for data in [
+        tiff(65535 - RAMP.astype("<u2") * 257, 16, white_is_zero=True),
+        tiff(RAMP, 12, data=np.packbits(twelve[:, 4:]).tobytes()),
+        tiff(RAMP.astype("<f4") / 255, 32),
+        tiff(RAMP.astype("<f4"), 32),
+        tiff(RAMP.astype("<u4"), 32),
+    ]:
+        assert (pixels(data)[..., 0] == RAMP).all()
+
+
+@pytest.mark.parametrize("orientation", range(9))
+def test_every_orientation_is_as_pillows_even_beside_a_malformed_tag(orientation):
+    def with_tags(*tags):
+        entries = b"".join(struct.pack("<HHI4s", *tag) for tag in tags)
+        return encoded(PICTURE, "JPEG", exif=b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(tags)) + entries + bytes(4))
+
+    turned, text_for_a_number = (274, 3, 1, bytes([orientation])), (296, 2, 4, b"abc")
+    expected = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(with_tags(turned)))))
+    assert np.array_equal(pixels(with_tags(turned, text_for_a_number)), expected)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("file_format", ["JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF"])
+def test_a_spoilt_header_gives_a_picture_or_a_cause(file_format):
+    whole, random, outcomes = encoded(PICTURE, file_format), np.random.default_rng(0), set()
+    for place, byte in random.integers([160, 256], size=(100, 2)):
+        try:
+            outcomes.add(decode(whole[:place] + bytes([byte]) + whole[place + 1 :]).image.mode)
+        except Unreadable:
+            outcomes.add("unreadable")
+    assert outcomes <= {"RGB", "unreadable"} and "unreadable" in outcomes
 
 
 def test_cmyk_palette_and_transparency_look_as_in_a_viewer():

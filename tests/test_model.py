@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from making import IDS_ONLY, photograph, save, scatter, tiny
+from making import IDS_ONLY, by_torch, photograph, save, scatter, tiny
 from PIL import Image
 
 import skinfold
@@ -41,7 +41,7 @@ def test_a_frozen_bundle_gives_the_probabilities_of_torch(study, model):
     paths, final = study.originals["path"][:12], study.folder / "models/final"
     pixels = np.stack([to_square(decode(Path(path).read_bytes()).image, 64) for path in paths])
     logits = [
-        Head(read_arrays(final / f"{each.backbone.name}.safetensors")).logits(each.of_pixels(pixels))
+        Head(read_arrays(final / f"{each.backbone.name}.safetensors")).logits(by_torch(each).of_pixels(pixels))
         for each in find_members(Recipe(**study.provenance["recipe"] | {"precision": "fp32"}), "cpu").frozen
     ]
     expected, predicted = Decider.from_json(json.loads((final / "ensemble.json").read_bytes())).apply(np.array(logits))

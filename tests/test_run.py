@@ -66,7 +66,9 @@ def test_saved_models_give_the_predictions_again(study):
     rows = ensemble_of(study).query("fold == 2")
     store = ImageStore(Cache())
     keys = [store.scan(study.folder / path).key for path in rows["path"]]
-    extractors = [Extractor(find_backbone(name, "random"), 64, choose_device("auto", "auto")) for name in BACKBONES]
+    extractors = [
+        Extractor(find_backbone(name, "random"), 64, choose_device("auto", "auto"), Cache()) for name in BACKBONES
+    ]
 
     def probabilities(fit):
         saved = study.folder / "models" / fit

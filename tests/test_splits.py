@@ -1,5 +1,5 @@
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from skinfold.leakage.splits import assign_folds
@@ -8,10 +8,8 @@ from skinfold.study.sides import make_splits
 rows = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 25)), min_size=12, max_size=80).filter(
     lambda each: len({group for _, group in each}) >= 10
 )
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 
 
-@seeded
 @given(rows, st.integers(2, 8), st.integers(0, 9))
 def test_no_group_crosses_any_split_inner_or_outer(table, count, seed):
     labels, groups = np.array(table).T
@@ -25,7 +23,6 @@ def test_no_group_crosses_any_split_inner_or_outer(table, count, seed):
         assert len(set(zip(trained, split.side.inner, strict=True))) == len(set(trained))
 
 
-@seeded
 @given(rows, st.randoms(use_true_random=False))
 def test_row_order_does_not_matter(table, random):
     labels, groups = np.array(table).T

@@ -3,7 +3,7 @@ import pytest
 import safetensors.torch
 import timm
 import torch
-from making import photograph, save
+from making import by_torch, photograph, save
 
 from skinfold.cache import Cache
 from skinfold.errors import InputError
@@ -22,8 +22,12 @@ PIXELS = np.stack([np.asarray(photograph(seed).resize((224, 224))) for seed in r
 
 
 def embedded(name, pixels, device=CPU, weights="random"):
-    extractor = Extractor(find_backbone(name, weights), pixels.shape[1], device)
-    return np.concatenate(list(extractor.embed([pixels])))
+    return by_torch(Extractor(find_backbone(name, weights), pixels.shape[1], device, Cache())).of_pixels(pixels)
+
+
+def test_the_graph_gives_torchs_features():
+    extractor = Extractor(find_backbone("test_vit", "random"), 224, CPU, Cache())
+    assert extractor._session and extractor.of_pixels(PIXELS) == pytest.approx(embedded("test_vit", PIXELS), abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -80,7 +84,7 @@ def test_misspelt_backbones_and_absent_devices():
 def test_features_are_computed_once(tmp_path, monkeypatch):
     store = ImageStore(Cache(tmp_path))
     keys = [store.scan(save(photograph(n), tmp_path / f"{n}.jpg")).key for n in range(5)]
-    extractor = Extractor(find_backbone("test_resnet", "random"), 64, CPU)
+    extractor = Extractor(find_backbone("test_resnet", "random"), 64, CPU, store.cache)
     first = extractor.features(store, keys, Progress(quiet=True))
     monkeypatch.setattr(extractor, "embed", None)
     assert (extractor.features(store, keys[::-1], Progress(quiet=True)) == first[::-1]).all()

@@ -1,5 +1,6 @@
 """Writing files so that a half-written or damaged one is never trusted."""
 
+import csv
 import hashlib
 import json
 import os
@@ -99,7 +100,10 @@ def _checksum(arrays: Arrays) -> int:
 
 def write_csv(path: Path, table: "pd.DataFrame") -> None:
     safe = _map_text(table, escaped)
-    write_atomic(path, safe.to_csv(index=False, lineterminator="\n"))
+    text = safe.to_csv(index=False, lineterminator="\n")
+    if "\r" in text:  # the csv module may leave that unquoted, and a reader would end the row there
+        text = safe.to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    write_atomic(path, text)
 
 
 def read_csv(path: Path, numeric: str) -> "pd.DataFrame":

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import operator
 import os
 import platform
 import threading
@@ -46,6 +47,7 @@ def in_threads(
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:
+            raise_if_abandoned()
             pending.append(pool.submit(work, item))
             if len(pending) > max(ahead, 4 * workers):
                 yield pending.popleft().result()
@@ -54,6 +56,11 @@ def in_threads(
     finally:
         abandoned.set()
         pool.shutdown(cancel_futures=True)
+
+
+def side_by_side(first: Callable[[], Item], second: Callable[[], Result]) -> tuple[Item, Result]:
+    """Both results. An error in the first abandons the second."""
+    return tuple(in_threads(operator.call, [first, second], workers=2))  # type: ignore[return-value]
 
 
 def raise_if_abandoned() -> None:

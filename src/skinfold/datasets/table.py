@@ -15,7 +15,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 from skinfold.datasets.walk import WORKBOOK_SUFFIXES
 from skinfold.errors import InputError, nearest, quoted
 
-MAX_TABLE_BYTES = 2**29
+MAX_TABLE_BYTES, MAX_ROWS, MAX_CELLS = 2**29, 3_000_000, 40_000_000
 
 _HEAD = 200  # rows that decide the delimiter and the header
 _INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff]")
@@ -33,7 +33,9 @@ def read_table(path: Path, sheet: str | None = None, encoding: str = "utf-8") ->
     except OSError as error:
         raise InputError(f"Cannot open {path}: {error.strerror or error}.") from None
     except (csv.Error, CalamineError) as error:
-        raise InputError(f"Cannot read {path.name} as a table: {error}. Save it again as CSV or xlsx.") from None
+        raise InputError(
+            f"Cannot read {path.name} as a table: {error}. Save just the table again, as CSV or xlsx."
+        ) from None
     numbered = {number: [tidy(cell) for cell in row] for number, row in enumerate(rows, 1)}
     return _frame(path, {number: row for number, row in numbered.items() if any(row)}, is_workbook)
 
@@ -66,6 +68,8 @@ def _text_rows(path: Path, encoding: str) -> Rows:
 
     # Commas come last, to lose a tie: a file with semicolons often has a decimal comma in every row.
     delimiter = max("\t;|,", key=regularity)
+    lines = max(text.count("\n"), text.count("\r"))
+    _check_size(path, lines, lines + text.count(delimiter))
     rows = list(reader(delimiter, False))
     for number, row in enumerate(rows, 1):
         if row and "\n" in row[-1] and delimiter in row[-1] and text.count('"') % 2:
@@ -83,6 +87,8 @@ def _sheet_rows(path: Path, name: str | None) -> Rows:
     if len(filled) > 1:
         listed = quoted(sheet.name for sheet in filled)
         raise InputError(f"{path.name} has tables on several sheets: {listed}. Choose one with --sheet NAME.")
+    height, width = (side + 1 for side in filled[0].end or (0, 0))
+    _check_size(path, height, height * width)
     rows = [
         [str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell) for cell in row]
         for row in filled[0].to_python(skip_empty_area=False)
@@ -92,6 +98,14 @@ def _sheet_rows(path: Path, name: str | None) -> Rows:
             if left < len(row):
                 row[left] = rows[top][left]
     return rows
+
+
+def _check_size(path: Path, rows: int, cells: int) -> None:
+    if rows > MAX_ROWS or cells > MAX_CELLS:
+        raise InputError(
+            f"{path.name} has {rows:,} rows and {cells:,} cells, and the limits are {MAX_ROWS:,} and {MAX_CELLS:,}. "
+            "Keep only the rows and columns that you need, and remove any stray cell far from the rest."
+        )
 
 
 def _header_row(rows: dict[int, list[str]]) -> int:
@@ -115,6 +129,7 @@ def _frame(path: Path, rows: dict[int, list[str]], is_workbook: bool) -> pd.Data
                 f"{path.name}, row {number}: {len(row)} cells under {len(header)} headings. "
                 "Put quotation marks around any cell that holds the delimiter."
             )
+    _check_size(path, len(body), len(body) * len(header))
     padded = [(row + [""] * len(header))[: len(header)] for row in body.values()]
     names = [name or f"column {position}" for position, name in enumerate(header, 1)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:

@@ -1,18 +1,21 @@
 """The one decoder and the one resize: file bytes to the upright sRGB picture that a viewer shows."""
 
 import io
+import struct
 import warnings
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 pillow_heif.register_heif_opener()
 # Pillow warns from 89 megapixels; MAX_PIXELS is the limit that applies.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")  # about odd tags, which viewers pass over too
 
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")
 SUFFIXES = frozenset(
@@ -20,6 +23,17 @@ SUFFIXES = frozenset(
 )
 MAX_PIXELS, MAX_FILE_BYTES = 120_000_000, 2**30
 LEAST_SIDE = 320  # a JPEG is decoded at 1/2, 1/4 or 1/8 size while both sides stay this long
+
+_DAMAGE = (OSError, ValueError, TypeError, SyntaxError, EOFError, RuntimeError, struct.error, ImageCms.PyCMSError)
+_TURNS = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 class Unreadable(Exception):
@@ -58,20 +72,23 @@ def decode(data: bytes | Image.Image, least_side: int = LEAST_SIDE) -> Picture:
         if width * height > MAX_PIXELS:
             raise Unreadable(too_large)
         file_format = "JPEG" if image.format == "MPO" else str(image.format)
+        tiff_tags = dict(getattr(image, "tag_v2", {})) if _is_deep(image) else {}
         image = image.copy() if image is data else image
         image.draft(None, (least_side, least_side))
         wide = image.width > image.height
         image.load()
-        if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-            ImageOps.exif_transpose(image, in_place=True)
+        # Not ImageOps.exif_transpose, which also rewrites the EXIF, and fails on any odd tag in it.
+        turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        image = _to_srgb(image, tiff_tags)
+        image = image if turn is None else image.transpose(turn)
         if wide != (image.width > image.height):
             width, height = height, width
-        return Picture(_to_srgb(image), width, height, file_format)
+        return Picture(image, width, height, file_format)
     except Image.DecompressionBombError:
         raise Unreadable(too_large) from None
     except UnidentifiedImageError:
         raise Unreadable("not an image in a known format") from None
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, ImageCms.PyCMSError) as error:
+    except _DAMAGE as error:
         raise Unreadable(f"damaged image: {' '.join(str(error).split())}") from None
 
 
@@ -80,12 +97,26 @@ def to_square(image: Image.Image, size: int) -> np.ndarray:
     return np.asarray(image.resize((size, size), Image.Resampling.BICUBIC))
 
 
-def _to_srgb(image: Image.Image) -> Image.Image:
+def _is_deep(image: Image.Image) -> bool:
+    return image.mode.startswith("I") or image.mode == "F"
+
+
+def _to_bytes(image: Image.Image, tiff_tags: dict[int, Any]) -> Image.Image:
+    """Of a deep grey image. Pillow's own conversion clips at 255, and ignores a TIFF whose zero is white."""
+    values = np.nan_to_num(np.asarray(image, np.float32))
+    if image.mode.startswith("I;16"):
+        white = 2 ** tiff_tags.get(ExifTags.Base.BitsPerSample, (16,))[0] - 1
+    else:  # these formats do not say what white is
+        white = next((each for each in (1, 255, 65535) if values.max() <= each), values.max())
+    values = values * (255 / white)
+    is_negative = tiff_tags.get(ExifTags.Base.PhotometricInterpretation) == 0
+    return Image.fromarray((255 - values if is_negative else values).round().clip(0, 255).astype(np.uint8))
+
+
+def _to_srgb(image: Image.Image, tiff_tags: dict[int, Any]) -> Image.Image:
     profile = image.info.get("icc_profile")
-    if image.mode.startswith("I") or image.mode == "F":
-        # Pillow's own conversion clips at 255, which turns a 16-bit picture white.
-        full = 1 if image.mode == "F" else 65535
-        image = Image.fromarray((np.asarray(image, np.float32) * (255 / full)).round().clip(0, 255).astype(np.uint8))
+    if _is_deep(image):
+        image = _to_bytes(image, tiff_tags)
     alpha = None
     if image.has_transparency_data:
         image = image.convert("RGBA")

@@ -1,9 +1,7 @@
 """The content audit: search for candidates, check each, and search again past what crowded the first search."""
 
-import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -16,7 +14,7 @@ from skinfold.leakage.align import align_keypoints, align_whole, corners
 from skinfold.leakage.compare import compare, overlap
 from skinfold.leakage.features import Frame
 from skinfold.leakage.judge import KINDS, Evidence, find_overlays, kind_of, least_coarse, rests_on_overlay
-from skinfold.leakage.search import Candidate, Search
+from skinfold.leakage.search import Candidate, Search, scratch_folder
 from skinfold.progress import Progress
 from skinfold.threads import in_threads
 
@@ -49,8 +47,8 @@ def find_links(load: Callable[[int], Frame], count: int, progress: Progress, kno
                 links[each.a, each.b] = max(rivals, key=lambda rival: (rival[0], rival[1].score))
 
     if count > 1:
-        with tempfile.TemporaryDirectory(prefix="skinfold-") as scratch:
-            search = Search(Path(scratch), map(load, range(count)), progress)
+        with scratch_folder() as scratch:
+            search = Search(scratch, map(load, range(count)), progress)
             first = [each for each in _merged(search.candidates()) if each.b >= len(known)]
             evidence = _check(first, frame, "Checking candidate pairs", progress)
             overlays = find_overlays(evidence)

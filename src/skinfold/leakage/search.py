@@ -1,8 +1,11 @@
 """Handing the frames' keypoints to the candidate search, which runs in a process of its own."""
 
+import shutil
 import subprocess
 import sys
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,8 +13,10 @@ import cv2
 import numpy as np
 from scipy.fft import dctn
 
+from skinfold.errors import InputError
 from skinfold.leakage.features import Frame
 from skinfold.progress import Progress
+from skinfold.threads import raise_if_abandoned
 
 INDEXED_KEYPOINTS = 260
 
@@ -23,6 +28,21 @@ class Candidate(NamedTuple):
     b: int
     turn: int
     by_keypoints: bool
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """Neither NumPy nor the search's own process says clearly that a disk is full, so this does."""
+    with tempfile.TemporaryDirectory(prefix="skinfold-") as folder:
+        try:
+            yield Path(folder)
+        except (OSError, RuntimeError):
+            if shutil.disk_usage(folder).free < 2**20:
+                raise InputError(
+                    f"The disk of {Path(folder).parent} is full. Free some space, or name another folder for temporary "
+                    "files in TMPDIR, and repeat the command, which resumes."
+                ) from None
+            raise
 
 
 class Search:
@@ -65,6 +85,7 @@ class Search:
         ):
             for line in process.stdout or ():
                 advance(int(line))
+                raise_if_abandoned()  # closing the pipe ends the search
         if process.returncode:
             raise RuntimeError(f"The candidate search ended with code {process.returncode}.\n{errors.read_text()}")
         return [Candidate(a, b, turn, votes > 0) for a, b, turn, votes in np.load(self._folder / "found.npy").tolist()]

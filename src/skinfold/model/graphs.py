@@ -1,5 +1,6 @@
 """Running an ONNX graph."""
 
+import numpy as np
 import onnxruntime
 
 onnxruntime.disable_telemetry_events()
@@ -10,3 +11,8 @@ def open_graph(content: bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+
+
+def as_input(pixels: np.ndarray) -> np.ndarray:
+    """A square of bytes as a network takes it."""
+    return np.ascontiguousarray(pixels.transpose(2, 0, 1)[None], np.float32)

@@ -15,7 +15,7 @@ from skinfold.decisions.decider import Decider
 from skinfold.errors import InputError, nearest
 from skinfold.images.decode import Unreadable, decode, to_square
 from skinfold.model.bundle import Bundle
-from skinfold.model.graphs import open_graph
+from skinfold.model.graphs import as_input, open_graph
 from skinfold.model.heat import heat_of, log_odds, occluded, overlay
 from skinfold.model.inputs import Input, Inputs, Item, items_of
 from skinfold.threads import cores, in_threads
@@ -129,7 +129,7 @@ class Model:
 
     def _run(self, pixels: np.ndarray, plain: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """The members' logits and novelty, as members x 1 x values. With `plain`, from one view."""
-        views = np.ascontiguousarray(pixels.transpose(2, 0, 1)[None], np.float32)
+        views = as_input(pixels)
         if self.description.views and not plain:
             (views,) = self._graphs[self.description.views].run(None, {"image": views})
         logits, novelty = [], []

@@ -88,7 +88,7 @@ def write_paper(folder: Path, page: str, figures: dict[str, tuple[bytes, bytes]]
         files[f"{name}.csv"] = pd.DataFrame(
             body, columns=[each + " " * header[:n].count(each) for n, each in enumerate(header)]
         )
-    for name in set(listing.read_text().split() if listing.exists() else ()) - set(files):
+    for name in set(listing.read_text("utf-8", "replace").split() if listing.exists() else ()) - set(files):
         if re.fullmatch(r"(tables|figures)/[\w.-]+", name):
             (root / name).unlink(missing_ok=True)
     for name, content in files.items():

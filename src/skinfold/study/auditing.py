@@ -1,6 +1,5 @@
 """The audit, which is also the first half of every study."""
 
-import operator
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Unpack
@@ -22,7 +21,7 @@ from skinfold.study.cohort import Cohort, find_content_links, fingerprint, form_
 from skinfold.study.overview import describe_cohort
 from skinfold.study.provenance import provenance
 from skinfold.study.request import AuditKeywords, Data, Request, resolve
-from skinfold.threads import in_threads
+from skinfold.threads import side_by_side
 
 
 def audit(data: Data, out: str | Path, **keywords: Unpack[AuditKeywords]) -> Audit:
@@ -96,6 +95,6 @@ def publish(
         write_review(result, images, flagged, lambda key: store.get(THUMBNAIL, key)["jpeg"].tobytes(), heat_maps())
 
     with request.progress.timed("pages"):
-        list(in_threads(operator.call, [review, lambda: write_report(result)]))
+        side_by_side(review, lambda: write_report(result))
         write_atomic(result.folder / "recipe.toml", request.recipe.to_toml())
     result.save()

@@ -1,6 +1,7 @@
 """Heat maps of a study's surest errors, each from the fit that tested the image and so never trained on it."""
 
 import io
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -50,12 +51,8 @@ def heat_maps(study: Study, cohort: Cohort, models: SavedModels) -> dict[str, by
 
 def _features(extractor: Extractor, models: SavedModels, keys: list[str], squares: np.ndarray) -> np.ndarray:
     """Images x squares x features. They are cached, since another seed makes many of the same errors."""
-    cache, kind = models.store.cache, f"{extractor.kind}-occluded-{_WINDOWS}"
-    found = {key: entry["features"] for key in keys if (entry := cache.get(kind, key))}
-    if missing := [number for number, key in enumerate(keys) if key not in found]:
-        fresh = extractor.of_pixels(np.concatenate(squares[missing, 1:])).reshape(len(missing), _WINDOWS**2, -1)
-        for number, each in zip(missing, fresh, strict=True):
-            found[keys[number]] = each
-            cache.put(kind, keys[number], {"features": each})
-    plain = extractor.features(models.store, keys, models.progress)
-    return np.concatenate([plain[:, None], np.stack([found[key] for key in keys])], axis=1)
+    blurred = [
+        extractor.remembered(f"{key}-occluded-{_WINDOWS}", partial(np.asarray, own[1:]))
+        for key, own in zip(keys, squares, strict=True)
+    ]
+    return np.concatenate([extractor.features(models.store, keys, models.progress)[:, None], blurred], axis=1)

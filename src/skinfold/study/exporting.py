@@ -1,6 +1,7 @@
 """Making `model/` from the study's final fit."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from skinfold.cache import Cache
@@ -21,13 +22,13 @@ _LEAST_WEIGHT = 1e-6  # a member with less changes no probability, and would onl
 
 def export_warnings(members: Members, cache: Cache, progress: Progress) -> list[str]:
     """Try every backbone before any training."""
-    tries: dict[str, Any] = {each.backbone.name: (export.frozen_graph, each) for each in members.frozen}
-    tries |= {each.backbone.name: (export.try_untrained, each) for each in members.tuned}
+    tries: dict[str, Any] = {each.backbone.name: each.graph for each in members.frozen}
+    tries |= {each.backbone.name: partial(export.try_untrained, each, cache) for each in members.tuned}
     warnings = []
     with progress.timed("export"):
-        for name, (attempt, member) in tries.items():
+        for name, attempt in tries.items():
             try:
-                attempt(member, cache)
+                attempt()
             except export.NotExported as cause:
                 warnings.append(
                     f"{name} does not export to ONNX ({cause}). The study is not affected, but if the final ensemble "
@@ -84,7 +85,7 @@ class Exporter:
         try:
             if extractor := next((each for each in models.members.frozen if each.backbone.name == name), None):
                 network, logits_from = (
-                    export.frozen_graph(extractor, models.store.cache),
+                    extractor.graph(),
                     models.head(fit, name).logits_from,
                 )
             else:

@@ -1,12 +1,13 @@
 """The jobs of the frozen members: a head for each backbone and split."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
 from skinfold.files import Arrays, Record, digest
+from skinfold.images import decoys
 from skinfold.images.store import ImageStore
 from skinfold.progress import Progress
 from skinfold.study.jobs import NOVELTY, Batch, Job
@@ -92,7 +93,10 @@ class FrozenMembers:
     @cached_property
     def _decoys(self) -> list[np.ndarray]:
         with self.progress.timed("features"):
-            return [each.decoy_features(self.store.cache) for each in self.extractors]
+            return [
+                each.remembered(f"decoys-{decoys.METHOD}", partial(decoys.decoys, each.size))
+                for each in self.extractors
+            ]
 
     @cached_property
     def _shared_inputs(self) -> str:

@@ -34,7 +34,9 @@ def find_members(recipe: Recipe, device_name: str, download: bool = True) -> Mem
     backbones = [
         find_backbone(name, recipe.weights.get(name), recipe.member(name).tag, download) for name in recipe.backbones
     ]
-    frozen = [Extractor(each, recipe.image_size, device) for each in backbones if each.name not in recipe.fine_tuned]
+    frozen = [
+        Extractor(each, recipe.image_size, device, Cache()) for each in backbones if each.name not in recipe.fine_tuned
+    ]
     tuned = [Blueprint(each, recipe.image_size) for each in backbones if each.name in recipe.fine_tuned]
     for each in tuned:
         each.early(recipe.tuning_of(each.backbone.name).freeze)  # refuses now what cannot be frozen

@@ -1,7 +1,7 @@
 """The main job, top to bottom."""
 
 from pathlib import Path
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from skinfold.cache import Cache
 from skinfold.images.store import ImageStore, square_view
@@ -13,7 +13,11 @@ from skinfold.study.auditing import audit_tables, examine, publish
 from skinfold.study.cohort import check_trainable
 from skinfold.study.fingerprints import keep_fingerprints
 from skinfold.study.provenance import analysis_provenance
-from skinfold.study.request import Data, RunKeywords, resolve
+from skinfold.study.request import Data, Request, RunKeywords, resolve
+from skinfold.threads import side_by_side
+
+if TYPE_CHECKING:
+    from skinfold.study.members import Members
 
 
 def run(data: Data, out: str | Path, **keywords: Unpack[RunKeywords]) -> Study:
@@ -28,22 +32,23 @@ def run(data: Data, out: str | Path, **keywords: Unpack[RunKeywords]) -> Study:
     with folder.claimed(root, "run", request.settings):
         manifest = request.read_for_training()
 
-        # torch takes seconds to import, which a mistake in the input should not have to wait for.
+        store = ImageStore(Cache())
+        # Loading torch and trying the backbones takes one core, so the images are read meanwhile.
+        tried, cohort = side_by_side(
+            lambda: _tried_members(request, keywords.get("device", "auto"), store.cache),
+            lambda: examine(request, manifest, store, [square_view(recipe.image_size)]),
+        )
+        members, warnings = tried
+        for note in members.notes + warnings:
+            progress.say(note)
+
         from skinfold.study.crossvalidation import cross_validate
         from skinfold.study.explaining import heat_maps
-        from skinfold.study.exporting import Exporter, export_warnings
-        from skinfold.study.members import find_members
+        from skinfold.study.exporting import Exporter
         from skinfold.study.saved import SavedModels
         from skinfold.study.study_tables import study_tables
         from skinfold.study.unseen import apply_models
 
-        store = ImageStore(Cache())
-        members = find_members(recipe, keywords.get("device", "auto"))
-        members.check(store.cache)
-        for note in members.notes + export_warnings(members, store.cache, progress):
-            progress.say(note)
-
-        cohort = examine(request, manifest, store, [square_view(recipe.image_size)])
         request = request.with_folds_of(cohort)
         recipe = request.recipe
         check_trainable(cohort, recipe)
@@ -77,6 +82,16 @@ def run(data: Data, out: str | Path, **keywords: Unpack[RunKeywords]) -> Study:
         publish(study, request, cohort, store, lambda: heat_maps(study, cohort, models))
     progress.say("\n".join(["", *summary(study), "", *where(study), _how_to_try(study)]))
     return study
+
+
+def _tried_members(request: Request, device: str, cache: Cache) -> "tuple[Members, list[str]]":
+    """And a warning for each that will not export. A mistake in the input is refused before torch's slow import."""
+    from skinfold.study.exporting import export_warnings
+    from skinfold.study.members import find_members
+
+    members = find_members(request.recipe, device)
+    members.check(cache)
+    return members, export_warnings(members, cache, request.progress)
 
 
 def _how_to_try(study: Study) -> str:

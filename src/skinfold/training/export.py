@@ -1,6 +1,5 @@
 """ONNX graphs of a member, each checked against torch. A network gives features, and its head gives the rest."""
 
-import copy
 import io
 import warnings
 from collections.abc import Callable
@@ -13,12 +12,11 @@ from skinfold.cache import Cache
 from skinfold.files import digest
 from skinfold.images.decoys import decoys
 from skinfold.model.graphs import open_graph
-from skinfold.training.features import Extractor
 from skinfold.training.network import Blueprint
 from skinfold.training.novelty import Novelty
 from skinfold.training.views import views_of
 
-_OPSET = 18
+OPSET = 18
 _TOLERANCE = 1e-3  # of the largest output
 
 
@@ -36,8 +34,8 @@ class _Function(torch.nn.Module):
 
 
 def network_graph(network: Any, size: int) -> bytes:
-    """Of an `Embedder` or a `Classifier`: one image, as 1 x 3 x size x size from 0 to 255, to its features."""
-    network = copy.deepcopy(network).to("cpu", memory_format=torch.contiguous_format).requires_grad_(False)
+    """Of a spare `Embedder` or `Classifier` on the CPU: one image, from 0 to 255, to its features."""
+    network = network.to(memory_format=torch.contiguous_format).requires_grad_(False)
     return _graph(_Function(network.features, network), _images(size), "image", ["features"])
 
 
@@ -51,19 +49,9 @@ def views_graph(count: int, size: int) -> bytes:
     return _graph(_Function(lambda image: torch.cat(views_of(image, count))), _images(size), "image", ["views"])
 
 
-def frozen_graph(extractor: Extractor, cache: Cache) -> bytes:
-    """It is the same in every study, so it is cached."""
-    key = digest(extractor.kind, _OPSET)
-    if not (entry := cache.get("graphs", key)):
-        entry = {"onnx": np.frombuffer(network_graph(extractor.embedder, extractor.size), np.uint8)}
-        if extractor.backbone.sha256:  # a dry run tries random weights in place of those not yet downloaded
-            cache.put("graphs", key, entry)
-    return entry["onnx"].tobytes()
-
-
 def try_untrained(blueprint: Blueprint, cache: Cache) -> None:
     """Raises `NotExported` now if the trained network would."""
-    key = digest(blueprint.backbone.tag, blueprint.image_size, _OPSET, torch.__version__)
+    key = digest(blueprint.backbone.tag, blueprint.image_size, OPSET, torch.__version__)
     if not cache.has("exports", key):
         network_graph(blueprint.build(2, torch.device("cpu")), blueprint.image_size)
         cache.put("exports", key, {})
@@ -75,7 +63,7 @@ def _images(size: int) -> torch.Tensor:
 
 def _graph(module: torch.nn.Module, examples: torch.Tensor, given: str, outputs: list[str]) -> bytes:
     """Traced on one example and checked on the other. The tracer is several times as fast as torch.export."""
-    names: dict[str, Any] = {"input_names": [given], "output_names": outputs, "opset_version": _OPSET}
+    names: dict[str, Any] = {"input_names": [given], "output_names": outputs, "opset_version": OPSET}
     for exporter in (_by_tracing, _by_torch_export):
         try:
             with torch.no_grad(), warnings.catch_warnings(action="ignore"):

@@ -1,8 +1,11 @@
 """Computing each image's frozen features once, and keeping them in the cache."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
+from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,70 +13,72 @@ import torch
 from skinfold.cache import Cache
 from skinfold.errors import InputError
 from skinfold.files import digest
-from skinfold.images import decoys
 from skinfold.images.store import ImageStore, square_view
+from skinfold.model.graphs import as_input, open_graph
 from skinfold.progress import Progress
 from skinfold.threads import cores, in_threads
 from skinfold.training import embedding
 from skinfold.training.backbones import Backbone
 from skinfold.training.device import Device, threads_each
+from skinfold.training.export import OPSET, NotExported, network_graph
 
 
 class Extractor:
     """One backbone at one size on one device. `kind` names everything that its features depend on."""
 
-    def __init__(self, backbone: Backbone, size: int, device: Device) -> None:
-        self.backbone, self.size, self.device = backbone, size, device
+    def __init__(self, backbone: Backbone, size: int, device: Device, cache: Cache) -> None:
+        self.backbone, self.size, self.device, self._cache = backbone, size, device, cache
         depends_on = backbone.tag, backbone.sha256, size, device.torch.type, device.precision, embedding.RECIPE
         self.kind = f"features-{digest(*depends_on)[:16]}"
         on_cpu = device.torch.type == "cpu"
         self._batch, self._workers = (4, min(cores(), 8)) if on_cpu else (32, 1)
+        self._not_exported = ""
 
     def features(self, store: ImageStore, keys: Sequence[str], progress: Progress) -> np.ndarray:
         """A row for each key. Only images that the cache has no features for go through the network."""
-        cached = ((key, store.cache.get(self.kind, key)) for key in dict.fromkeys(keys))
+        cached = ((key, self._cache.get(self.kind, key)) for key in dict.fromkeys(keys))
         rows = {key: entry["features"] for key, entry in cached if entry}
-        missing = [key for key in dict.fromkeys(keys) if key not in rows]
-        batches = [missing[start : start + self._batch] for start in range(0, len(missing), self._batch)]
-        view = square_view(self.size)
-        pixels = in_threads(lambda batch: np.stack([store.get(view, key)["rgb"] for key in batch]), batches)
+        missing, view = [key for key in dict.fromkeys(keys) if key not in rows], square_view(self.size)
+        pixels = in_threads(lambda key: store.get(view, key)["rgb"], missing)
         with progress.bar(self.backbone.name, len(missing)) as advance:
-            for batch, features in zip(batches, self.embed(pixels) if batches else (), strict=True):
-                for key, row in zip(batch, features, strict=True):
-                    store.cache.put(self.kind, key, {"features": row})
-                    rows[key] = row
-                advance(len(batch))
+            for key, row in zip(missing, self.embed(pixels) if missing else (), strict=True):
+                self._cache.put(self.kind, key, {"features": row})
+                rows[key] = row
+                advance(1)
         return np.stack([rows[key] for key in keys])
 
-    def decoy_features(self, cache: Cache) -> np.ndarray:
-        key = f"decoys-{decoys.METHOD}"
-        if not (entry := cache.get(self.kind, key)):
-            entry = {"features": self.of_pixels(decoys.decoys(self.size))}
-            cache.put(self.kind, key, entry)
+    def remembered(self, key: str, pixels: Callable[[], np.ndarray]) -> np.ndarray:
+        """The features of some drawn or altered squares, cached under `key`."""
+        if not (entry := self._cache.get(self.kind, key)):
+            entry = {"features": self.of_pixels(pixels())}
+            self._cache.put(self.kind, key, entry)
         return entry["features"]
 
     def of_pixels(self, pixels: np.ndarray) -> np.ndarray:
-        return np.concatenate(list(self.embed(np.split(pixels, range(self._batch, len(pixels), self._batch)))))
+        return np.stack(list(self.embed(pixels)))
 
-    def embed(self, batches: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        """Features for each batch of square pixels."""
-        embedder = self.embedder
-
-        def forward(pixels: np.ndarray) -> np.ndarray:
-            # Every batch has one shape, so that an image's features never depend on what it was batched with.
-            padded = np.zeros((self._batch, *pixels.shape[1:]), np.uint8)
-            padded[: len(pixels)] = pixels
-            with torch.inference_mode(), torch.autocast(self.device.torch.type, torch.bfloat16, self.device.bf16):
-                features = embedder(torch.from_numpy(padded).to(self.device.torch))[: len(pixels)].cpu().numpy()
-            if not np.isfinite(features).all():
+    def embed(self, squares: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """Features for each square of pixels."""
+        for row in self._by_graph(squares) if self._session else self._by_torch(squares):
+            if not np.isfinite(row).all():
                 raise InputError(
                     f"{self.backbone.name} gives features that are not numbers. "
                     "Check its weights, or use --set precision=fp32."
                 )
-            return features
+            yield row
 
-        with threads_each(max(1, cores() // self._workers)):
-            yield from in_threads(forward, batches, self._workers)
+    def graph(self) -> bytes:
+        """The network in ONNX, which is the same in every study, and so is cached. Raises `NotExported`."""
+        if self._not_exported:
+            raise NotExported(self._not_exported)
+        if not (entry := self._cache.get("graphs", key := digest(self.kind, OPSET))):
+            try:
+                entry = {"onnx": np.frombuffer(network_graph(self._built(), self.size), np.uint8)}
+            except NotExported as cause:
+                self._not_exported = str(cause)
+                raise
+            self._cache.put("graphs", key, entry)
+        return entry["onnx"].tobytes()
 
     def check(self) -> int:
         """The number of features, from a first try."""
@@ -81,13 +86,41 @@ class Extractor:
             return self.of_pixels(np.zeros((1, self.size, self.size, 3), np.uint8)).shape[1]
 
     def seconds_an_image(self) -> float:
-        batches = [np.zeros((self._batch, self.size, self.size, 3), np.uint8)] * self._workers
-        list(self.embed(batches))  # every worker warms up
+        squares = np.zeros((self._batch * self._workers, self.size, self.size, 3), np.uint8)
+        self.of_pixels(squares)  # every worker warms up
         start = time.perf_counter()
-        images = sum(map(len, self.embed(batches * 2)))
+        images = len(self.of_pixels(np.concatenate([squares, squares])))
         return (time.perf_counter() - start) / images
 
+    def _by_graph(self, squares: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        session = self._session
+        return in_threads(lambda square: session.run(None, {"image": as_input(square)})[0][0], squares)
+
+    def _by_torch(self, squares: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        embedder, waiting = self._embedder, iter(squares)
+
+        def forward(pixels: list[np.ndarray]) -> np.ndarray:
+            # Every batch has one shape, so that an image's features never depend on what it was batched with.
+            padded = np.zeros((self._batch, *pixels[0].shape), np.uint8)
+            padded[: len(pixels)] = pixels
+            with torch.inference_mode(), torch.autocast(self.device.torch.type, torch.bfloat16, self.device.bf16):
+                return embedder(torch.from_numpy(padded).to(self.device.torch))[: len(pixels)].cpu().numpy()
+
+        with threads_each(max(1, cores() // self._workers)):
+            for rows in in_threads(forward, iter(lambda: list(islice(waiting, self._batch)), []), self._workers):
+                yield from rows
+
     @cached_property
-    def embedder(self) -> torch.nn.Module:
-        embedder = embedding.Embedder(self.backbone.build(self.size))
-        return embedder.to(self.device.torch, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    def _session(self) -> Any:
+        """On a CPU in fp32, ONNX Runtime is faster than torch. Else None."""
+        with suppress(NotExported):
+            if self.device.torch.type == "cpu" and not self.device.bf16:
+                return open_graph(self.graph())
+        return None
+
+    @cached_property
+    def _embedder(self) -> torch.nn.Module:
+        return self._built().to(self.device.torch, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def _built(self) -> torch.nn.Module:
+        return embedding.Embedder(self.backbone.build(self.size))
