@@ -5,7 +5,7 @@ READY := .venv/.installed
 # Set-up skips compiling the thousands of modules that are never imported, so Python must keep those that are.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint pytest gpu
+.PHONY: demo test lint pytest slow gpu
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -26,6 +26,9 @@ test: $(READY)
 
 pytest: $(READY)
 	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+slow: $(READY)
+	$(BIN)/pytest -m slow
 
 # The tests and the benchmark that need a CUDA GPU.
 gpu: $(READY)

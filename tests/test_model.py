@@ -3,6 +3,7 @@
 import io
 import itertools
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -118,7 +119,10 @@ def test_the_command_needs_only_the_bundle_and_imports_no_torch(bundle, model, t
     (photos / "b/cut.jpg").write_bytes((photos / "=1+1.png").read_bytes()[:90])
     program = "import socket; socket.socket.connect = socket.getaddrinfo = None; import skinfold.cli as c; c.main()"
     command = [sys.executable, "-X", "importtime", "-X", "utf8", "-c", program, "predict", bundle, photos]
-    said = subprocess.run(command, capture_output=True, encoding="utf-8")
+    (home := tmp_path / "home").mkdir()  # where ONNX Runtime's telemetry would keep an id
+    environment = {"HOME": str(home), "SYSTEMROOT": os.environ.get("SYSTEMROOT", "")}
+    said = subprocess.run(command, capture_output=True, encoding="utf-8", env=environment)
+    assert not list(home.iterdir())
     imported = {line.split("|")[-1].strip() for line in said.stderr.splitlines()}
     assert said.returncode == 0 and not imported & {"torch", "timm", "pandas", "scipy.optimize", "huggingface_hub"}
     table, expected = pd.read_csv(io.StringIO(said.stdout)).fillna({"reason": ""}), model.predict(photos)

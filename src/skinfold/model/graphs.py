@@ -1,9 +1,15 @@
 """Running an ONNX graph."""
 
+import os
+
 import numpy as np
+
+# Its official builds report to Microsoft unless told not to before they start.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 import onnxruntime
 
-onnxruntime.disable_telemetry_events()
+onnxruntime.disable_telemetry_events()  # if the user's program had started it already
 
 
 def open_graph(content: bytes) -> onnxruntime.InferenceSession:

@@ -15,6 +15,8 @@ from skinfold.errors import InputError, nearest
 
 RANDOM = "random"
 
+_USUAL_FILE = "model.safetensors"
+
 
 @dataclass(frozen=True)
 class Backbone:
@@ -83,7 +85,7 @@ def find_backbone(name: str, weights: str | None, tag: str | None = None, downlo
     elif config is None or not config.hf_hub_id:
         raise InputError(f"timm publishes no weights for {name}. Give a file with --set weights.{name}=FILE.")
     else:
-        file = _from_hub(name, config.hf_hub_id, download)
+        file = _from_hub(name, config.hf_hub_id, config.hf_hub_filename or _USUAL_FILE, download)
     if file is None:
         return Backbone(name, tag, None, "")
     if not file.is_file():
@@ -92,14 +94,15 @@ def find_backbone(name: str, weights: str | None, tag: str | None = None, downlo
         return Backbone(name, tag, file, hashlib.file_digest(stream, "sha256").hexdigest())
 
 
-def _from_hub(name: str, repository: str, download: bool) -> Path | None:
-    cached = huggingface_hub.try_to_load_from_cache(repository, "model.safetensors")
+def _from_hub(name: str, repository: str, file: str, download: bool) -> Path | None:
+    file = file.replace("pytorch_model.bin", _USUAL_FILE)  # the safetensors twin, which timm prefers too
+    cached = huggingface_hub.try_to_load_from_cache(repository, file)
     if isinstance(cached, str):
         return Path(cached)
     try:
-        return Path(huggingface_hub.hf_hub_download(repository, "model.safetensors")) if download else None
+        return Path(huggingface_hub.hf_hub_download(repository, file)) if download else None
     except Exception as error:  # the hub's client lets its HTTP library's errors through
         raise InputError(
             f"The weights of {name} are not on this machine and could not be downloaded ({type(error).__name__}). "
-            f"Fetch model.safetensors from https://huggingface.co/{repository} and add --set weights.{name}=FILE."
+            f"Fetch {file} from https://huggingface.co/{repository} and add --set weights.{name}=FILE."
         ) from error
