@@ -80,7 +80,8 @@ def test_every_link_leads_somewhere():
 def test_the_limits_are_the_codes():
     for stated in [
         f"{decode.MAX_PIXELS // 10**6} megapixels, read from its header, and {decode.MAX_FILE_BYTES >> 30} GiB",
-        f"{table.MAX_TABLE_BYTES >> 20} MiB, {table.MAX_ROWS // 10**6} million rows and {table.MAX_CELLS // 10**6} million",
+        f"{table.MAX_TABLE_BYTES >> 20} MiB, {table.MAX_ROWS // 10**6} million rows",
+        f"and {table.MAX_CELLS // 10**6} million",
         f"2 to {cohort.MAX_CLASSES} ",
         f"`score` | {foreign_cases.MAX_MODELS} ",
         f"{guards.MAX_UPLOAD_BYTES >> 20} MiB and {guards.MAX_FILES} files",
