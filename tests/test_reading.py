@@ -215,3 +215,11 @@ def test_a_column_option_without_a_table_is_not_ignored(tmp_path):
 def test_a_table_among_unrelated_photographs_does_not_claim_them(tmp_path):
     scatter(listed(tmp_path, "image,label\na,x\nb,y\nc,y\n"), "holiday/beach.jpg")
     assert reasons(read(tmp_path / "t.csv")) == {"d.jpg": "no row in the table"}
+
+
+def test_folders_of_years_do_not_pass_for_classes_beside_a_column_that_may_be_the_label(tmp_path):
+    scatter(tmp_path, "2023/a.jpg", "2024/b.jpg")
+    (tmp_path / "t.csv").write_text("photo,Final diagnosis\na,mpox\nb,measles\n")
+    with pytest.raises(InputError, match='--label-column "Final diagnosis"'):
+        read(tmp_path)
+    assert set(read(tmp_path, label_column="none").images["label"]) == {"2023", "2024"}

@@ -24,12 +24,12 @@ def sites(tmp_path_factory):
     rows += [("later.png", "a", "p0", "lima", "01/01/2025"), ("again.png", "b", "p3", "Lagos", "")]
     rows += [("moved.png", "b", "p3", "Oslo", "")]
     root = scatter(tmp_path_factory.mktemp("sites"), *(row[0] for row in rows))
-    pd.DataFrame(rows, columns=["image", "label", "patient", "Centre", "date"]).to_csv(root / "t.csv", index=False)
+    pd.DataFrame(rows, columns=["image", "label", "patient", "Source", "date"]).to_csv(root / "t.csv", index=False)
     return root
 
 
 def test_a_date_reserves_whole_groups_and_a_column_makes_the_folds(sites, tmp_path):
-    study = skinfold.run(sites, tmp_path / "run", **tiny(IDS_ONLY, holdout="date >= 2024-03-19", folds_by="centre"))
+    study = skinfold.run(sites, tmp_path / "run", **tiny(IDS_ONLY, holdout="date >= 2024-03-19", folds_by="source"))
     fold = by_name(study.images, "fold")
     assert {name for name in fold if fold[name] == 0} == {"0.png", "later.png", *(f"{n}.png" for n in range(18, 24))}
     assert all(fold[f"{n}.png"] == 1 + n % 3 for n in range(1, 18)) and fold["moved.png"] == 1
@@ -57,17 +57,16 @@ def test_the_datas_own_test_set_can_be_the_holdout(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"holdout": "centre=Lagso"}, 'Did you mean "Lagos"'),
+        ({"holdout": "source=Lagso"}, 'Did you mean "Lagos"'),
         ({"holdout": "date"}, "quotation marks"),
         ({"holdout": "date>=2030-01-01"}, "no image has"),
         ({"holdout": "date>=March"}, "YYYY-MM-DD"),
-        ({"holdout": "centre>=3"}, "is not a number"),
-        ({"holdout": "source=x"}, "no image has"),
+        ({"holdout": "source>=3"}, "is not a number"),
         ({"holdout": "given_label=a"}, "is in the holdout"),
         ({"folds_by": "date"}, "blank for 2 images"),
-        ({"folds_by": "source"}, "2 to 30 values"),
-        ({"folds_by": "centre", "folds": 3}, "leave out --folds"),
-        ({"baseline": "centre,agee"}, 'no column "agee"'),
+        ({"folds_by": "given_label", "holdout": "given_label=a"}, "2 to 30 values"),
+        ({"folds_by": "source", "folds": 3}, "leave out --folds"),
+        ({"baseline": "source,agee"}, 'no column "agee"'),
     ],
 )
 def test_a_test_that_cannot_be_made_is_refused_before_training(sites, tmp_path, options, message):

@@ -206,8 +206,8 @@ def test_levels_hide_dates_and_ids_and_merge_spellings():
     def levels(name, values):
         return levels_of(pd.Series(values * 5, name=name), pd.Series(range(5 * len(values))))[: len(values)].tolist()
 
-    assert levels("Sex", ["Male", "male", "F", "n/a"]) == ["Male", "Male", "F", "not recorded"]
-    assert levels("age", ["7", "40,0", "85+", "12", "79.5"]) == [
+    assert levels("Sex", ["Male", "M", "F", "n/a"]) == ["male", "male", "female", "not recorded"]
+    assert levels("age", ["7", "40,0", "85+", "30 months", "79.5 y"]) == [
         "under 20",
         "40 to under 60",
         "80 or more",

@@ -2,13 +2,13 @@
 
 import ctypes
 import functools
-import operator
 import os
 import platform
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -40,12 +40,9 @@ def in_threads(
     work: Callable[[Item], Result], items: Iterable[Item], workers: int = 0, ahead: int = 0
 ) -> Iterator[Result]:
     """Results in order. Unless `ahead` says more, few are in flight at once, so memory stays flat."""
-    _keep_freed_memory()
     workers = workers or min(cores(), 16)
-    abandoned = threading.Event()
-    pool = ThreadPoolExecutor(workers, initializer=lambda: setattr(_worker, "abandoned", abandoned))
     pending: deque[Future[Result]] = deque()
-    try:
+    with _pool(workers) as pool:
         for item in items:
             raise_if_abandoned()
             pending.append(pool.submit(work, item))
@@ -53,14 +50,25 @@ def in_threads(
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def side_by_side(here: Callable[[], Item], beside: Callable[[], Result]) -> tuple[Item, Result]:
+    """Both results. An error in the first, or Ctrl-C, abandons the second."""
+    with _pool(1) as pool:
+        later = pool.submit(beside)
+        return here(), later.result()
+
+
+@contextmanager
+def _pool(workers: int) -> Iterator[ThreadPoolExecutor]:
+    _keep_freed_memory()
+    abandoned = threading.Event()
+    pool = ThreadPoolExecutor(workers, initializer=lambda: setattr(_worker, "abandoned", abandoned))
+    try:
+        yield pool
     finally:
         abandoned.set()
         pool.shutdown(cancel_futures=True)
-
-
-def side_by_side(first: Callable[[], Item], second: Callable[[], Result]) -> tuple[Item, Result]:
-    """Both results. An error in the first abandons the second."""
-    return tuple(in_threads(operator.call, [first, second], workers=2))  # type: ignore[return-value]
 
 
 def raise_if_abandoned() -> None:

@@ -13,8 +13,10 @@ from skinfold.datasets.values import as_dates, as_levels, as_numbers, is_dated, 
 NOT_RECORDED, RARE = "not recorded", "other values"
 
 _AGE = r"(patient)?age(approx|years|inyears|yrs)?"
+_AN_AGE = r"^[>≥= ]*(\d+(?:[.,]\d+)?) ?\+? ?(?:([ymwd])[a-z.]*(?: old)?)?$"
+_SEX = r"(patient)?(sex|gender)"
 _USUAL = re.compile(
-    rf"{_AGE}|age(band|group)|(patient)?(sex|gender)|fitzpatrick.*|fitspatrick|fst|(monk)?(skin|photo)(photo)?(type|tone)"
+    rf"{_AGE}|age(band|group)|{_SEX}|fitzpatrick.*|fitspatrick|fst|(monk)?(skin|photo)(photo)?(type|tone)"
     r"|(body|anatom(ic|ical)?)?(site|region|location)(general.*)?|locali[sz]ation|source"
 )
 _DATE_OR_ID = re.compile(r"\d{5}|\d[-/.]\w+[-/.]\d|\S\W*\b(19|20)\d\d\b|\b(19|20)\d\d\W+\w")
@@ -32,18 +34,15 @@ def subgroup_columns(attributes: pd.DataFrame, asked: list[str]) -> list[str]:
 
 def levels_of(column: pd.Series, groups: pd.Series) -> pd.Series:
     """An ordered categorical. Ages come in bands, other numbers and dates in quarters, and rare values together."""
-    plain = as_levels(column)
+    plain = as_levels(column := standardised(column))
     if is_dated(column):
         days = as_dates(column).rank()
         names, levels = _banded(days, _quartiles(days))
         order = [f"period {number} of {len(names)}" for number in range(1, len(names) + 1)]
         levels = levels.map(dict(zip(names, order, strict=True)))
-    elif is_numeric(column) and (re.fullmatch(_AGE, squeezed(str(column.name))) or plain.nunique() > _FEW_LEVELS):
+    elif is_numeric(column) and (_is_age(column) or plain.nunique() > _FEW_LEVELS):
         numbers = as_numbers(column)
-        if re.fullmatch(_AGE, squeezed(str(column.name))):  # ages of 90 and over are often hidden, as "90+"
-            order, levels = _banded(numbers.fillna(as_numbers(column.str.strip("+>≥= "))), _AGE_BANDS)
-        else:
-            order, levels = _banded(numbers, _quartiles(numbers))
+        order, levels = _banded(numbers, _AGE_BANDS if _is_age(column) else _quartiles(numbers))
     else:
         shared = groups.groupby(plain).nunique().drop("", errors="ignore").nlargest(_MOST_LEVELS)
         is_categorical = plain.nunique() <= _FEW_LEVELS and shared.max() >= _LEAST_GROUPS
@@ -56,6 +55,21 @@ def levels_of(column: pd.Series, groups: pd.Series) -> pd.Series:
         order, levels = sorted(order, key=natural_order), plain.where(plain.isin(order))
     levels = levels.astype(object).fillna(RARE).where(plain.ne(""), NOT_RECORDED)
     return levels.astype(pd.CategoricalDtype(list(dict.fromkeys([*order, RARE, NOT_RECORDED])), ordered=True))
+
+
+def standardised(column: pd.Series) -> pd.Series:
+    """Ages in years, from the likes of "6 months" and "90+"; and each sex under one name."""
+    if _is_age(column):
+        number, unit = (part for _, part in column.str.lower().str.extract(_AN_AGE).fillna("").items())
+        years = as_numbers(number) / unit.map({"m": 12, "w": 52, "d": 365}).fillna(1)
+        return column.where(years.isna(), years.astype(str))
+    if re.fullmatch(_SEX, squeezed(str(column.name))):
+        return column.str.lower().replace({"m": "male", "man": "male", "f": "female", "woman": "female"})
+    return column
+
+
+def _is_age(column: pd.Series) -> bool:
+    return bool(re.fullmatch(_AGE, squeezed(str(column.name))))
 
 
 def _quartiles(numbers: pd.Series) -> list[float]:

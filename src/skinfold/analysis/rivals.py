@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from skinfold.analysis.cases import Cases, as_arrays
+from skinfold.analysis.levels import standardised
 from skinfold.datasets.columns import named
 from skinfold.datasets.diagnoses import class_for, is_listed, name_key
 from skinfold.datasets.values import as_dates, as_levels, as_numbers, is_dated, is_numeric
@@ -74,7 +75,7 @@ def baseline_predictions(
     It takes a split's own folds, or else makes five. For a holdout it trains on the cross-validated rows.
     """
     known = attributes.loc[rows["path"], [named(attributes, name, "--baseline") for name in columns]]
-    inputs = pd.concat([_encoded(known[name]) for name in dict.fromkeys(known)], axis=1).to_numpy(float)
+    inputs = pd.concat([_encoded(standardised(known[name])) for name in dict.fromkeys(known)], axis=1).to_numpy(float)
     labels, groups, splits = pd.Index(classes).get_indexer(rows["label"]), rows["group"].to_numpy(str), rows["split"]
     probabilities, predicted = np.empty((len(rows), len(classes))), np.empty(len(rows), int)
     for split in splits.unique():

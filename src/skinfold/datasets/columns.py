@@ -12,6 +12,7 @@ _LABEL = re.compile(
     r"(class|image|true)?(labels?|class|dx|diagnosis|diagnose|diagnostic|category|target|disease|condition"
     r"|groundtruth|benignmalignant)(name)?"
 )
+_LABEL_WORDS = {"label", "class", "dx", "diagnosis", "diagnoses", "histology", "histopathology", "pathology", "truth"}
 _NUMBERED = "(id|no|nr|num|number|code)?"
 _PATIENT = re.compile(f"(patient|subject|participant){_NUMBERED}|(pat|pt|person)id")
 _LESION = re.compile(f"lesion{_NUMBERED}")
@@ -37,6 +38,8 @@ def named(table: pd.DataFrame, name: str, option: str) -> str:
 
 def find_labels(table: pd.DataFrame, options: ReadOptions) -> tuple[pd.Series, list[str]] | None:
     """Each row's label and the columns that it came from, or None if no column looks like labels."""
+    if options.labels_from_folders:
+        return None
     if options.label_column:
         found = [named(table, options.label_column, "--label-column")]
     else:
@@ -50,6 +53,16 @@ def find_labels(table: pd.DataFrame, options: ReadOptions) -> tuple[pd.Series, l
     if flags.shape[1] > 1 and flags.sum(axis=1).eq(1).all():
         return flags.idxmax(axis=1), list(flags.columns)
     return None
+
+
+def refuse_unrecognised_labels(table: pd.DataFrame, options: ReadOptions) -> None:
+    """For a table with no clear label. Its folders may be only years or clinics, and must not pass for classes."""
+    candidates = [c for c in table if _words(c) & _LABEL_WORDS and not _words(c) & {"type", "date", "id", "by"}]
+    if candidates and not options.labels_from_folders:
+        raise InputError(
+            f"No column is clearly the label, but {quoted(candidates)} could be. "
+            f'Use --label-column "{candidates[0]}", or --label-column none if the folders are the classes.'
+        )
 
 
 def find_ids(table: pd.DataFrame, options: ReadOptions) -> tuple[list[list[Id]], list[str]]:
@@ -88,7 +101,7 @@ def lesion_columns(table: pd.DataFrame) -> list[str]:
 def _refuse_unrecognised(table: pd.DataFrame, lesions: list[str]) -> None:
     candidates = []
     for column in table.columns.difference(lesions, sort=False):
-        words = set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column).lower()))
+        words = _words(column)
         values = _id_values(table[column])
         values = values[values.ne("")]
         distinct = values.nunique()
@@ -106,6 +119,10 @@ def _refuse_unrecognised(table: pd.DataFrame, lesions: list[str]) -> None:
             f"No column is clearly a patient id, but {quoted(candidates)} could be one, and a missed id puts one "
             f'patient on both sides of a split. Use --group-column "{candidates[0]}", or {without} if not.'
         )
+
+
+def _words(column: str) -> set[str]:
+    return set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column).lower()))
 
 
 def _numbered(values: pd.Series) -> bool:

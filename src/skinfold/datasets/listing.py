@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from skinfold.datasets.columns import find_ids, find_labels, squeezed
+from skinfold.datasets.columns import find_ids, find_labels, refuse_unrecognised_labels, squeezed
 from skinfold.datasets.folders import group_by_folder, read_folders, split_named, split_of
 from skinfold.datasets.gathering import gather_tables
 from skinfold.datasets.isic import read_isic
@@ -49,6 +49,7 @@ def _read_rows(
     source = Source(layout, quoted(id_columns), has_table=True)
     foldered: dict[Path, Entry] = {}
     if labels is None:
+        refuse_unrecognised_labels(others, options)
         folders = read_folders(contents, options)
         foldered = {entry.path: entry for entry in folders.entries}
         if len({entry.label for entry in folders.entries} - {""}) < 2:

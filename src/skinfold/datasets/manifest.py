@@ -41,15 +41,21 @@ class Manifest:
         self.images = self.images.drop(index=reasons.index).reset_index(drop=True)
 
 
-def own_columns(images: pd.DataFrame) -> pd.DataFrame:
-    """The columns of the user's tables, for rows of a manifest. One named like a column of ours is renamed."""
+def own_columns(images: pd.DataFrame, taken: Sequence[str] = (*FIXED, "given_label")) -> pd.DataFrame:
+    """The columns of the user's tables, for rows of a manifest. One with a name that is `taken` is renamed."""
     own = pd.DataFrame(images["columns"].tolist(), index=images.index, dtype=str).fillna("")
-    return own.rename(columns=lambda name: f"{name} (table)" if name.lower() in [*FIXED, "given_label"] else name)
+    return own.rename(columns=lambda name: f"{name} (table)" if name.lower() in taken else name)
 
 
 def attributes(images: pd.DataFrame) -> pd.DataFrame:
-    """All that an option may name: the user's columns, the source, the label as given, and their own split."""
-    table = own_columns(images).assign(source=images["source"], given_label=images["given_label"])
+    """All that an option may name: the user's columns, the label as given, and the source and their own split.
+
+    A table's own column of that name comes first, unless there are several sources.
+    """
+    table = own_columns(images, ["given_label", *["source"] * (images["source"].nunique() > 1)])
+    table["given_label"] = images["given_label"]
+    if "source" not in table.columns.str.lower():
+        table["source"] = images["source"]
     if images["split"].any() and "split" not in table.columns.str.lower():
         table["split"] = images["split"]
     return table
@@ -140,7 +146,11 @@ def _read_source(path: Path, options: ReadOptions, need_labels: bool, msld_v2_te
 def _refuse_unused(options: ReadOptions, paths: list[Path], sources: dict[str, Source]) -> None:
     if options.images and all(path.is_dir() for path in paths):
         raise InputError("--images says where a table's images are. Give the table itself as DATA.")
-    columns = [options.image_column, options.label_column, not options.ignore_ids and options.group_column]
+    columns = [
+        options.image_column,
+        not options.labels_from_folders and options.label_column,
+        not options.ignore_ids and options.group_column,
+    ]
     if any(columns) and not any(source.has_table for source in sources.values()):
         raise InputError(
             f"No table that names the images was found, so there is no column {quoted(filter(None, columns))}. "

@@ -19,6 +19,10 @@ class ReadOptions:
     label_map: str | Path | None = None
 
     @property
+    def labels_from_folders(self) -> bool:
+        return (self.label_column or "").lower() == "none"
+
+    @property
     def ignore_ids(self) -> bool:
         return (self.group_column or "").lower() == "none"
 

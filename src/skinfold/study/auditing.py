@@ -95,6 +95,6 @@ def publish(
         write_review(result, images, flagged, lambda key: store.get(THUMBNAIL, key)["jpeg"].tobytes(), heat_maps())
 
     with request.progress.timed("pages"):
-        side_by_side(review, lambda: write_report(result))
+        side_by_side(lambda: write_report(result), review)
         write_atomic(result.folder / "recipe.toml", request.recipe.to_toml())
     result.save()

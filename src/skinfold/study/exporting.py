@@ -84,10 +84,7 @@ class Exporter:
         models, fit, views = self.models, self.study.provenance["final_model"], 1
         try:
             if extractor := next((each for each in models.members.frozen if each.backbone.name == name), None):
-                network, logits_from = (
-                    extractor.graph(),
-                    models.head(fit, name).logits_from,
-                )
+                network, logits_from = extractor.graph(), models.head(fit, name).logits_from
             else:
                 blueprint = next(each for each in models.members.tuned if each.backbone.name == name)
                 model = models.network(fit, blueprint, choose_device("cpu", "fp32")).requires_grad_(False)

@@ -55,10 +55,7 @@ def run(data: Data, out: str | Path, **keywords: Unpack[RunKeywords]) -> Study:
         folder.mark(root, "run", request.settings, cohort.fingerprint)
 
         fitted = cross_validate(cohort, recipe, members, store, root, progress)
-        models, final = (
-            SavedModels(root, recipe, cohort.classes, members, store, progress),
-            fitted.final.split.name,
-        )
+        models, final = SavedModels(root, recipe, cohort.classes, members, store, progress), fitted.final.split.name
         if len(cohort.holdout):  # only now that the final model is chosen and saved
             with progress.timed("holdout"):
                 fitted.holdout = apply_models(models, final, cohort.holdout, HOLDOUT, root / HOLDOUT)

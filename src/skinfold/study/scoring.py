@@ -29,8 +29,8 @@ def analyse_cohort(
 ) -> dict[str, pd.DataFrame]:
     """The tables that a study and a validation share. Sources go by numbers, since their names are the user's."""
     numbers = {name: f"no. {number}" for number, name in enumerate(cohort.manifest.sources, 1)}
-    known = (
-        attributes(cohort.images).assign(source=cohort.images["source"].map(numbers)).set_axis(cohort.images["path"])
+    known = attributes(cohort.images.assign(source=cohort.images["source"].map(numbers))).set_axis(
+        cohort.images["path"]
     )
     settings = recipe.analysis.model_copy(
         update={"subgroups": [*filter(None, [recipe.folds_by]), *recipe.analysis.subgroups]}

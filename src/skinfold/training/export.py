@@ -67,16 +67,27 @@ def _graph(module: torch.nn.Module, examples: torch.Tensor, given: str, outputs:
     for exporter in (_by_tracing, _by_torch_export):
         try:
             with torch.no_grad(), warnings.catch_warnings(action="ignore"):
-                expected = module.eval()(examples[1:])
-                graph = exporter(module, examples[:1], names)
-            found = open_graph(graph).run(None, {given: examples[1:].numpy()})
-            for ours, theirs in zip(found, expected if len(outputs) > 1 else [expected], strict=True):
-                if not np.abs(ours - theirs.numpy()).max() <= _TOLERANCE * max(1, theirs.abs().max()):
-                    raise NotExported("its graph gives other numbers than the network")
+                graph = exporter(module.eval(), examples[:1], names)
+                _check(open_graph(graph).run(None, {given: examples[1:].numpy()}), module, examples[1:])
             return graph
         except Exception as error:  # the exporters, protobuf and ONNX Runtime share no base class
             cause = str(error).strip().partition("\n")[0][:200].rstrip(".") or type(error).__name__
     raise NotExported(cause)
+
+
+def _check(found: list[np.ndarray], module: torch.nn.Module, example: torch.Tensor) -> None:
+    """A very deep network with random weights, as a dry run tries, magnifies rounding. It is allowed that much."""
+
+    def by_torch(given: torch.Tensor) -> list[np.ndarray]:
+        output = module(given)
+        return [each.numpy() for each in (output if isinstance(output, tuple) else [output])]
+
+    for number, (ours, theirs) in enumerate(zip(found, by_torch(example), strict=True)):
+        gap = np.abs(ours - theirs).max()
+        if gap <= _TOLERANCE * max(1, np.abs(theirs).max()):
+            continue
+        if not gap <= 10 * np.abs(by_torch(example * (1 + 1e-6))[number] - theirs).max():
+            raise NotExported("its graph gives other numbers than the network")
 
 
 def _by_tracing(module: torch.nn.Module, example: torch.Tensor, names: dict[str, Any]) -> bytes:
