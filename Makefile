@@ -25,7 +25,7 @@ test: $(READY)
 	$(MAKE) --jobs 2 lint pytest
 
 pytest: $(READY)
-	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 slow: $(READY)
 	$(BIN)/pytest -m slow

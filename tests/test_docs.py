@@ -48,7 +48,7 @@ def test_the_api_examples_run(photos):
 def test_the_tutorial_runs_and_makes_the_files_that_it_names(photos):
     save(photograph(0), Path("new-photos/a.jpg"))
     for n, label in enumerate(["even spot", "ragged spot"] * 2):
-        save(photograph(n), Path(f"other-clinic/{label}/{n}.jpg"))
+        save(photograph(100 + n), Path(f"other-clinic/{label}/{n}.jpg"))
     for words in commands("docs/tutorial.md"):
         app(words, standalone_mode=False)
     assert all(map(Path.exists, map(Path, re.findall("`(runs/.*?)`", PAGES[ROOT / "docs/tutorial.md"]))))

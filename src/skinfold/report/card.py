@@ -73,7 +73,8 @@ def abstention_notes(study: Study) -> list[str]:
     )
     return [
         f"That coverage is approximate for the final model, since {how}.",
-        "An image that is not called unlike may still be of something that the model has never seen.",
+        "It can be far lower on images from elsewhere, and an image that is not called unlike may still be of "
+        "something that the model has never seen.",
     ]
 
 

@@ -2,7 +2,7 @@
 
 from skinfold.errors import counted
 from skinfold.report.audit_sentences import grouping_sentences, shortcut_sentences
-from skinfold.report.results import HOLDOUT, MALIGNANT, MARGIN, TITLES, Scores, Study
+from skinfold.report.results import HOLDOUT, MALIGNANT, MARGIN, TITLES, OwnScores, Scores, Study
 from skinfold.report.sentences import decimal
 
 _PREVALENCE, _NOTABLE = 0.01, 0.03
@@ -13,6 +13,8 @@ def threats(result: Scores) -> list[str]:
     if isinstance(result, Study):
         found += _elsewhere(result)
         found += [*shortcut_sentences(result, only_telling=True), *grouping_sentences(result, named=False)]
+    if isinstance(result, OwnScores):
+        found += _coverage(result)
     return found + [
         text
         for say in (_by_patient, _hardest_class, _subgroups, _unrecorded, _prevalence, _calibration, _labels, _size)
@@ -50,6 +52,15 @@ def _elsewhere(study: Study) -> list[str]:
             "Nothing here tests another clinic or camera, where it may score lower. The validate command does."
         )
     return found
+
+
+def _coverage(result: OwnScores) -> list[str]:
+    rows, aim = result.of_split(result.outcome_metrics), result.provenance["recipe"]["abstention"]["coverage"]
+    rows = rows[rows["metric"].eq("coverage_by_group") & rows["class"].ne("") & rows["ci_high"].lt(aim)]
+    return [
+        f'It is too seldom uncertain: its sets held the true class for {row.value:.1%} of "{row[1]}", not {aim:.0%}.'
+        for row in rows.nsmallest(1, "value").itertuples(index=False)
+    ]
 
 
 def _named(metric: str) -> str:
@@ -127,7 +138,7 @@ def _calibration(result: Scores) -> list[str]:
 
 def _labels(result: Scores) -> list[str]:
     suspects = result.of_split(result.mistakes)["suspect"].sum()
-    text = f"It was wrong, yet at least 90% sure, on {counted(suspects, 'image')}. Check those labels."
+    text = f"It was wrong, yet at least 90% sure, on {counted(suspects, 'image')}. Check their labels, in mistakes.csv."
     return [text] * bool(suspects)
 
 
