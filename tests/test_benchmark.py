@@ -12,6 +12,7 @@ from making import BACKBONES, IDS_ONLY, by_name, photograph, save, scatter, tiny
 from PIL import Image, ImageOps
 from scipy.special import softmax
 from sklearn.metrics import confusion_matrix, f1_score, roc_auc_score
+from statsmodels.stats.multitest import multipletests
 from tuning import CPU
 
 import skinfold
@@ -125,7 +126,10 @@ def test_the_fold_tables_follow_from_the_predictions(benchmark):
     assert set(folds.index.levels[2]) == {"reported", "most_likely", "uncalibrated", "one_view"}
     assert folds["log_loss"].unstack().nunique(axis=1).max() == 3
     assert len(benchmark.comparisons) == 3 * (4 * 2 + 3)
-    assert benchmark.comparisons["p_adjusted"].tolist() == pytest.approx((3 * benchmark.comparisons["p"]).clip(upper=1))
+    by_fold = benchmark.comparisons.query("fold != 'all'")
+    assert by_fold["p_adjusted"].tolist() == pytest.approx((3 * by_fold["p"]).clip(upper=1).tolist())
+    for _, pooled in benchmark.comparisons.query("fold == 'all'").groupby("test"):
+        assert pooled["p_adjusted"].to_numpy() == pytest.approx(multipletests(pooled["p"], method="holm")[1])
 
 
 def test_each_fit_trains_with_its_own_folds_best_trial(benchmark):
