@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 import skinfold
 from skinfold.cache import Cache
 from skinfold.images.store import ImageStore
-from skinfold.progress import Progress
+from skinfold.study.executor import Executor
 from skinfold.study.members import members_of_run
 from skinfold.study.recipe import Recipe
 from skinfold.study.saved import SavedModels
@@ -25,7 +25,7 @@ def main(run: str, folder: str) -> None:
     study = skinfold.open_study(run)
     recipe, fit = Recipe(**study.provenance["recipe"]), study.provenance["final_model"]
     members, size = members_of_run(recipe, "cpu", study.provenance["weights"]), recipe.image_size
-    saved = SavedModels(study.folder, recipe, study.class_names, members, ImageStore(Cache()), Progress(quiet=True))
+    saved = SavedModels(study.folder, recipe, study.class_names, members, ImageStore(Cache()), Executor())
     frozen = {
         e.backbone.name: (Embedder(e.backbone.build(size)), saved.head(fit, e.backbone.name)) for e in members.frozen
     }

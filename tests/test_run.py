@@ -13,7 +13,6 @@ from skinfold.cache import Cache
 from skinfold.decisions.decider import Decider
 from skinfold.files import read_arrays
 from skinfold.images.store import ImageStore
-from skinfold.progress import Progress
 from skinfold.study import crossvalidation, dealing, folder
 from skinfold.training.backbones import find_backbone
 from skinfold.training.device import choose_device
@@ -73,9 +72,7 @@ def test_saved_models_give_the_predictions_again(study):
     def probabilities(fit):
         saved = study.folder / "models" / fit
         heads = [Head(read_arrays(saved / f"{name}.safetensors")) for name in BACKBONES]
-        logits = [
-            h.logits(e.features(store, keys, Progress(quiet=True))) for h, e in zip(heads, extractors, strict=True)
-        ]
+        logits = [h.logits(e.features(store, keys)) for h, e in zip(heads, extractors, strict=True)]
         return Decider.from_json(json.loads((saved / "ensemble.json").read_text())).apply(np.array(logits))[0][-1, :, 1]
 
     assert probabilities("fold-2") == pytest.approx(rows["p_ragged spot"].to_numpy(), abs=1e-5)

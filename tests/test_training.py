@@ -8,7 +8,6 @@ from making import by_torch, photograph, save
 from skinfold.cache import Cache
 from skinfold.errors import InputError
 from skinfold.images.store import ImageStore
-from skinfold.progress import Progress
 from skinfold.training import backbones, learner
 from skinfold.training.backbones import find_backbone
 from skinfold.training.device import choose_device
@@ -85,9 +84,9 @@ def test_features_are_computed_once(tmp_path, monkeypatch):
     store = ImageStore(Cache(tmp_path))
     keys = [store.scan(save(photograph(n), tmp_path / f"{n}.jpg")).key for n in range(5)]
     extractor = Extractor(find_backbone("test_resnet", "random"), 64, CPU, store.cache)
-    first = extractor.features(store, keys, Progress(quiet=True))
+    first = extractor.features(store, keys)
     monkeypatch.setattr(extractor, "embed", None)
-    assert (extractor.features(store, keys[::-1], Progress(quiet=True)) == first[::-1]).all()
+    assert (extractor.features(store, keys[::-1]) == first[::-1]).all()
 
 
 def test_the_head_learns_what_no_line_can_and_chooses_its_regularisation(monkeypatch):

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import platformdirs
 
-from skinfold.files import Arrays, read_arrays, write_arrays, write_atomic
+from skinfold.files import Arrays, absolute, read_arrays, write_arrays, write_atomic
 
 LAYOUT = "v1"  # changes whenever the same key would come to mean other content
 
@@ -17,7 +17,11 @@ class Cache:
 
     def __init__(self, folder: Path | None = None) -> None:
         root = folder or os.environ.get("SKINFOLD_CACHE") or platformdirs.user_cache_path("skinfold")
-        self.folder = Path(root).expanduser() / LAYOUT
+        self.folder = absolute(root) / LAYOUT
+
+    def create(self) -> Path:
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return self.folder
 
     def has(self, kind: str, key: str) -> bool:
         return self._path(kind, key).exists()
@@ -32,7 +36,7 @@ class Cache:
     def put(self, kind: str, key: str, arrays: Mapping[str, np.ndarray]) -> None:
         path = self._path(kind, key)
         if not path.parent.is_dir():
-            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.create()
             path.parent.mkdir(parents=True, exist_ok=True)
         write_arrays(path, arrays)
 

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import os
 import platform
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -19,11 +20,18 @@ Result = TypeVar("Result")
 
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -2, -3, -4, -8  # from glibc's malloc.h
 _worker = threading.local()
+_share = {"cores": sys.maxsize}
 
 
 def cores() -> int:
     """The cores that this process may use, which on a cluster is fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    present = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(present, _share["cores"])
+
+
+def limit_cores(most: int) -> None:
+    """For a process that shares its machine with others like it."""
+    _share["cores"] = most
 
 
 def memory() -> int:

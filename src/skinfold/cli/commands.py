@@ -8,11 +8,13 @@ from typer import Argument, Context, Exit, Option, Typer
 import skinfold
 from skinfold.cli import data as data_commands
 from skinfold.cli.options import (
+    Address,
     Baseline,
     Compare,
     Data,
     Device,
     Encoding,
+    Executor,
     Folds,
     GroupColumn,
     Ids,
@@ -77,6 +79,8 @@ def run(
     compare: Compare = None,
     baseline: Baseline = None,
     device: Device = "auto",
+    executor: Executor = "local",
+    address: Address = None,
     settings: Settings = None,
     review: Review = None,
     images: Images = None,
@@ -137,6 +141,8 @@ def validate(
     compare: Compare = None,
     baseline: Baseline = None,
     device: Device = "auto",
+    executor: Executor = "local",
+    address: Address = None,
     images: Images = None,
     sheet: Sheet = None,
     encoding: Encoding = "utf-8",

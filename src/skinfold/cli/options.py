@@ -29,5 +29,7 @@ LabelColumn = Annotated[str | None, option("NAME", "The column of labels; none t
 GroupColumn = Annotated[str | None, option("NAME|none", "The column of patient ids; none ignores all ids.")]
 LabelMap = Annotated[Path | None, option("FILE", "A table of two columns: a label, and its class.")]
 Device = Annotated[str, option("NAME", "auto, cpu, cuda, cuda:N or mps.")]
+Executor = Annotated[str, option("local|ray", "ray shares the jobs among all GPUs, or the machines of a cluster.")]
+Address = Annotated[str | None, option("HOST:PORT", "The Ray cluster to join, if not this machine alone.")]
 Ids = Annotated[str | None, option("shared|separate", "Whether an id means the same in every source.")]
 Quiet = Annotated[bool, Option("--quiet", help="Print only errors.")]

@@ -26,9 +26,23 @@ _IMAGES_AT_ONCE = 64
 _WINDOW = 12  # votes that each vote is compared with
 
 
+class _Rows:
+    """Rows of a file, read when asked for. A lasting memory map would come to hold them all."""
+
+    def __init__(self, path: Path, dtype: type, width: int) -> None:
+        self._path, self._dtype = path, dtype
+        self.shape = path.stat().st_size // (np.dtype(dtype).itemsize * width), width
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
+        return np.array(np.memmap(self._path, self._dtype, "r", shape=self.shape)[rows])
+
+
 def main(folder: Path) -> None:
     """Build the index and search it or, once `again.npz` exists, search it again with things to ignore."""
-    owners, points = np.load(folder / "owners.npy"), np.load(folder / "points.npy")
+    owners, points = np.load(folder / "owners.npy"), np.fromfile(folder / "points.bin", np.complex64).reshape(-1, 2)
     outlines = np.load(folder / "outlines.npy")
     is_again = (folder / "again.npz").exists()
     groups, ignored = np.arange(len(outlines)), np.zeros(len(owners), bool)
@@ -39,7 +53,7 @@ def main(folder: Path) -> None:
     if len(owners) > DIMENSIONS:
         if not is_again:
             _index_keypoints(folder)
-        vectors, hands = np.load(folder / "vectors.npy", mmap_mode="r"), np.load(folder / "hands.npy")
+        vectors, hands = _Rows(folder / "vectors.bin", np.float16, DIMENSIONS), np.load(folder / "hands.npy")
         index = faiss.deserialize_index(np.load(folder / "index.npy"))
         starts = np.searchsorted(owners, np.arange(len(groups) + 1))
         for at in range(0, len(wanted), _IMAGES_AT_ONCE):
@@ -56,7 +70,7 @@ def main(folder: Path) -> None:
 
 
 def _index_keypoints(folder: Path) -> None:
-    descriptors = np.memmap(folder / "descriptors.bin", np.uint8, "r").reshape(-1, 128)
+    descriptors = _Rows(folder / "descriptors.bin", np.uint8, 128)
     sample = _sample(descriptors, 100_000).astype(np.float32)
     # Each descriptor is turned to one handedness, so that mirrored copies match at no extra cost. The direction
     # in which descriptors differ most from their mirror images is the one that noise flips least often.
@@ -79,15 +93,17 @@ def _index_keypoints(folder: Path) -> None:
         faiss.normalize_L2(vectors)
         return vectors.astype(np.float16), is_left
 
-    parts, hands = zip(*in_threads(project, range(0, len(descriptors), 16384)), strict=True)
-    vectors = np.concatenate(parts)
-    del parts
-    np.save(folder / "vectors.npy", vectors)
+    hands = []
+    with (folder / "vectors.bin").open("wb") as file:
+        for part, is_left in in_threads(project, range(0, len(descriptors), 16384)):
+            file.write(part.tobytes())
+            hands.append(is_left)
     np.save(folder / "hands.npy", np.concatenate(hands))
+    vectors = _Rows(folder / "vectors.bin", np.float16, DIMENSIONS)
     np.save(folder / "index.npy", faiss.serialize_index(_build(vectors, PROBES, is_coded=True)))
 
 
-def _build(vectors: np.ndarray, probes: int, is_coded: bool) -> faiss.Index:
+def _build(vectors: np.ndarray | _Rows, probes: int, is_coded: bool) -> faiss.Index:
     """Inverted lists, found through a graph of their centres so that the cost a vector hardly grows with size."""
     size, lists = vectors.shape[1], int(2 * np.sqrt(len(vectors)))
     index: faiss.Index = faiss.IndexFlatL2(size)
@@ -113,8 +129,9 @@ def _build(vectors: np.ndarray, probes: int, is_coded: bool) -> faiss.Index:
     return index
 
 
-def _sample(rows: np.ndarray, most: int) -> np.ndarray:
-    return rows[np.sort(np.random.default_rng(0).choice(len(rows), min(most, len(rows)), replace=False))]
+def _sample(rows: np.ndarray | _Rows, most: int) -> np.ndarray:
+    chosen = np.sort(np.random.default_rng(0).choice(len(rows), min(most, len(rows)), replace=False))
+    return np.concatenate([rows[part] for part in np.array_split(chosen, 1 + len(rows) // 2**18)])
 
 
 def _tally(

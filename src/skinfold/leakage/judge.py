@@ -1,12 +1,14 @@
 """Deciding, from geometry and pixels, whether two images are related and how."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from skinfold.leakage.align import Alignment
 from skinfold.leakage.compare import Agreement
+from skinfold.leakage.features import Frame
 from skinfold.leakage.groups import COPY
 
 RELATED = "related"  # a crop, an edit, a tile of a collage or a second photograph
@@ -38,7 +40,7 @@ class Evidence:
 
     a: int
     b: int
-    points: tuple[np.ndarray, np.ndarray]
+    frame: Callable[[int], Frame]
     alignment: Alignment
     pixels: Agreement
     regions: tuple[np.ndarray, np.ndarray]
@@ -93,7 +95,7 @@ def rests_on_overlay(evidence: Evidence, overlays: dict[int, np.ndarray]) -> boo
     """Whether the alignment lays one image's overlay on the other's, which would explain their agreement."""
     if evidence.a not in overlays or evidence.b not in overlays:
         return False
-    ours, theirs = evidence.points[0][overlays[evidence.a]], evidence.points[1][overlays[evidence.b]]
+    ours, theirs = (evidence.frame(image).points[overlays[image]] for image in (evidence.a, evidence.b))
     (xx, xy, x), (yx, yy, y) = evidence.alignment.matrix
     moved = ours.real * complex(xx, yx) + ours.imag * complex(xy, yy)
     gaps = np.abs((moved + np.array([complex(x, y), 0]))[:, None] - theirs)

@@ -117,7 +117,7 @@ def _check(
         gaps = np.linalg.norm(corners(a, matrix)[:, None] - corners(b), axis=2)
         shift = max(gaps.min(axis=0).max(), gaps.min(axis=1).max()) / np.hypot(*b.grey.shape)
         regions = (in_a + 0.5) / a.grey.shape[::-1], (in_b + 0.5) / b.grey.shape[::-1]
-        return Evidence(candidate.a, candidate.b, (a.points, b.points), alignment, pixels, regions, float(shift))
+        return Evidence(candidate.a, candidate.b, frame, alignment, pixels, regions, float(shift))
 
     evidence = []
     with progress.bar(title, len(candidates)) as advance, threadpool_limits(1):

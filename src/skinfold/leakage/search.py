@@ -50,16 +50,15 @@ class Search:
 
     def __init__(self, folder: Path, frames: Iterable[Frame], progress: Progress) -> None:
         self._folder, self._progress = folder, progress
-        points, outlines = [], []
-        with (folder / "descriptors.bin").open("wb") as descriptors:
+        counts, outlines = [], []
+        with (folder / "descriptors.bin").open("wb") as descriptors, (folder / "points.bin").open("wb") as points:
             for frame in frames:
                 descriptors.write(frame.descriptors[:INDEXED_KEYPOINTS].tobytes())
-                points.append(frame.points[:INDEXED_KEYPOINTS].copy())
+                points.write(frame.points[:INDEXED_KEYPOINTS].tobytes())
+                counts.append(min(len(frame.points), INDEXED_KEYPOINTS))
                 outlines.append(_outline(frame.grey))
-        self._count = len(points)
-        self._starts = np.cumsum([0, *map(len, points)])
-        np.save(folder / "owners.npy", np.repeat(np.arange(self._count, dtype=np.int32), [len(p) for p in points]))
-        np.save(folder / "points.npy", np.concatenate(points))
+        self._count, self._starts = len(counts), np.cumsum([0, *counts])
+        np.save(folder / "owners.npy", np.repeat(np.arange(self._count, dtype=np.int32), counts))
         np.save(folder / "outlines.npy", np.stack(outlines))
 
     def candidates(self) -> list[Candidate]:

@@ -17,7 +17,7 @@ from skinfold.leakage.features import FRAME, as_frame
 from skinfold.leakage.review import REJECT, apply_review
 from skinfold.progress import Progress
 from skinfold.study.dealing import HOLDOUT_FOLD, deal
-from skinfold.study.jobs import Job
+from skinfold.study.jobs import Job, Tell
 from skinfold.study.recipe import Recipe
 
 MAX_CLASSES = 200
@@ -97,7 +97,7 @@ def find_content_links(images: pd.DataFrame, store: ImageStore, saved_at: Path, 
     keys = images["key"].to_numpy()[rows].tolist()
     inputs = digest(keys, links.METHOD)
 
-    def search() -> Arrays:
+    def search(_: Tell) -> Arrays:
         found = store.cache.get("links", inputs)
         if found is None:
             found = links.find_links(lambda n: as_frame(store.get(FRAME, keys[n])), len(keys), progress)

@@ -9,11 +9,11 @@ import pandas as pd
 from skinfold.images.store import ImageStore
 from skinfold.leakage.groups import COPY
 from skinfold.leakage.splits import assign_folds
-from skinfold.progress import Progress
 from skinfold.stats.differences import compare
 from skinfold.stats.metrics import Predictions
 from skinfold.study import learning
 from skinfold.study.cohort import Cohort
+from skinfold.study.executor import Executor
 from skinfold.study.fitting import Ensemble, Results, best_on_validation, fit_ensemble, out_of_fold, with_abstention
 from skinfold.study.frozen import FrozenMembers
 from skinfold.study.members import Members
@@ -38,7 +38,7 @@ class Fitted:
 
 
 def plan_training(
-    cohort: Cohort, recipe: Recipe, members: Members, store: ImageStore, progress: Progress
+    cohort: Cohort, recipe: Recipe, members: Members, store: ImageStore, executor: Executor
 ) -> tuple[list[Split], TunedMembers | None]:
     """Rows are numbered over the originals, and then any augmented files."""
     originals = cohort.folded
@@ -50,22 +50,22 @@ def plan_training(
     augmented = files.assign(row=len(originals) + np.arange(len(files)), label=cohort.class_numbers(files))
     splits = for_tuning(splits, groups, augmented, cohort.classes, recipe)
     fits, keys = plan_fits(members.tuned, splits, recipe), [*originals["key"], *files["key"]]
-    return splits, TunedMembers(fits, recipe, len(cohort.classes), members.device, store, keys, progress)
+    return splits, TunedMembers(fits, recipe, len(cohort.classes), members.device, store, keys, executor)
 
 
 def cross_validate(
-    cohort: Cohort, recipe: Recipe, members: Members, store: ImageStore, folder: Path, progress: Progress
+    cohort: Cohort, recipe: Recipe, members: Members, store: ImageStore, folder: Path, executor: Executor
 ) -> Fitted:
     """Fit and save the models."""
-    splits, tuned = plan_training(cohort, recipe, members, store, progress)
+    splits, tuned = plan_training(cohort, recipe, members, store, executor)
     # Copies are numbered after the originals. Only the naive split trains on them.
     copies = cohort.images[cohort.images["role"].eq(COPY) & cohort.images["group"].isin(cohort.folded["group"])]
     rows = cohort.folded if tuned else pd.concat([cohort.folded, copies])
-    frozen = FrozenMembers(recipe, cohort.classes, members.frozen, store, rows["key"].tolist(), progress)
+    frozen = FrozenMembers(recipe, cohort.classes, members.frozen, store, rows["key"].tolist(), executor)
     results = frozen.fit(splits, folder / "models", "Training heads") if members.frozen else {}
     results |= tuned.fit(folder) if tuned else {}
 
-    with progress.timed("ensembles"):
+    with executor.progress.timed("ensembles"):
         ensembles = [fit_ensemble(split, results, recipe, cohort.classes) for split in splits]
         ensembles = [with_abstention(each, results, cohort.folded["group"].to_numpy(str), recipe) for each in ensembles]
     for ensemble in ensembles:
@@ -92,7 +92,7 @@ def _against_naive(
         probabilities, predicted = out_of_fold(by_fold)
         return Predictions(labels[: len(groups)], predicted[-1], probabilities[-1], groups)
 
-    with frozen.progress.timed("metrics"):
+    with frozen.executor.progress.timed("metrics"):
         naive = tested([fit_ensemble(split, results, recipe, cohort.classes) for split in splits])
         found = compare(naive, tested(fitted.by_fold), recipe.resamples)
     return {metric: (honest, claimed, gain.ci_low, gain.ci_high) for metric, (claimed, honest, gain) in found.items()}

@@ -45,7 +45,7 @@ class Fingerprints:
 def keep_fingerprints(run: Path, images: pd.DataFrame, store: ImageStore, with_frames: bool) -> None:
     searched = rows_to_search(images).tolist() if with_frames else []
     keys, kept = images["key"].iloc[searched].tolist(), Cache(run / _FOLDER)
-    kept.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    kept.create()
     for key in keys:
         if not kept.get(FRAME.name, key):
             store.get(FRAME, key)  # which mends the cache's entry, if need be

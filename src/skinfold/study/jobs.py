@@ -3,34 +3,46 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from skinfold.errors import InputError, counted
+from skinfold.errors import InputError
 from skinfold.files import Arrays, Record
-from skinfold.threads import in_threads
 
-WEIGHTS, NOVELTY = (
-    "weights/",
-    "novelty/",
-)  # arrays with these prefixes stay on disk: together they would fill the memory
+# Arrays with these prefixes stay on disk: together they would fill the memory.
+WEIGHTS, NOVELTY = "weights/", "novelty/"
+
+Tell = Callable[[int | str], None]  # takes a number of steps just done, or a line for the user
+Outcome = Arrays | InputError
 
 
 @dataclass(frozen=True)
 class Job:
-    """`work` may keep its progress in `result.checkpoint`, which goes once the result is saved."""
+    """`work` may keep its progress in `result.checkpoint`, which goes once the result is saved.
 
-    result: Record
-    work: Callable[[], Arrays]
+    With no `result`, the work is kept in the cache. It may run in another process, and must not rely on this one's.
+    """
+
+    result: Record | None
+    work: Callable[[Tell], Arrays]
+    steps: int = 1
 
     def saved(self) -> Arrays | None:
-        arrays = self.result.read()
+        arrays = self.result and self.result.read()
         return arrays and self._finished(arrays)
 
-    def run(self) -> Arrays:
-        arrays = self.work()
-        self.result.write(arrays)
+    def run(self, tell: Tell = lambda news: None) -> Arrays:
+        arrays = self.work(tell)
+        if self.result:
+            self.result.write(arrays)
         return self._finished(arrays)
 
+    def attempt(self, tell: Tell) -> Outcome:
+        try:
+            return self.run(tell)
+        except InputError as error:
+            return InputError(str(error))  # without the traceback, which would keep the job's tensors alive
+
     def _finished(self, arrays: Arrays) -> Arrays:
-        self.result.checkpoint.path.unlink(missing_ok=True)
+        if self.result:
+            self.result.checkpoint.path.unlink(missing_ok=True)
         return {name: array for name, array in arrays.items() if not name.startswith((WEIGHTS, NOVELTY))}
 
 
@@ -38,25 +50,5 @@ class Batch:
     """Jobs that may run in any order."""
 
     def __init__(self, jobs: Sequence[Job]) -> None:
-        self._saved = [job.saved() for job in jobs]
-        self.is_pending = [result is None for result in self._saved]
-        self.pending = [job for job, is_pending in zip(jobs, self.is_pending, strict=True) if is_pending]
-
-    def run(self, workers: int, advance: Callable[[int], None] = lambda jobs: None) -> list[Arrays]:
-        """Every job's result, running the unfinished ones in threads. One that is refused lets the others finish."""
-        outcomes = list(in_threads(lambda job: _attempt(job, advance), self.pending, workers, ahead=len(self.pending)))
-        fresh = [each for each in outcomes if not isinstance(each, InputError)]
-        if errors := [each for each in outcomes if isinstance(each, InputError)]:
-            errors.sort(key=lambda error: type(error) is InputError)  # first, any kind that the caller may remedy
-            others = f" {counted(len(errors) - 1, 'more job')} failed." * (len(errors) > 1)
-            raise type(errors[0])(f"{errors[0]}{others}")
-        return [result or fresh.pop(0) for result in self._saved]
-
-
-def _attempt(job: Job, advance: Callable[[int], None]) -> Arrays | InputError:
-    try:
-        return job.run()
-    except InputError as error:
-        return type(error)(str(error))  # without the traceback, which would keep the job's tensors alive
-    finally:
-        advance(1)
+        self.saved = [job.saved() for job in jobs]
+        self.pending = [job for job, result in zip(jobs, self.saved, strict=True) if result is None]

@@ -12,7 +12,7 @@ from skinfold.leakage import groups, links
 from skinfold.leakage.features import FRAME, Frame, as_frame
 from skinfold.progress import Progress
 from skinfold.study.fingerprints import Fingerprints
-from skinfold.study.jobs import Job
+from skinfold.study.jobs import Job, Tell
 
 _COLUMNS = ["row", "run_row", "kind", "score"]
 
@@ -54,7 +54,7 @@ def shared_content(
     def frame(number: int) -> Frame:
         return seen.frame(number) if number < known else as_frame(store.get(FRAME, keys[number - known]))
 
-    def search() -> Arrays:
+    def search(_: Tell) -> Arrays:
         settled = pd.factorize(np.array(seen.groups)[seen.searched])[0].tolist()
         return links.find_links(frame, known + len(keys), progress, settled)
 

@@ -35,7 +35,7 @@ def run(data: Data, out: str | Path, **keywords: Unpack[RunKeywords]) -> Study:
         store = ImageStore(Cache())
         # Loading torch and trying the backbones takes one core, so the images are read meanwhile.
         tried, cohort = side_by_side(
-            lambda: _tried_members(request, keywords.get("device", "auto"), store.cache),
+            lambda: _tried_members(request, store.cache),
             lambda: examine(request, manifest, store, [square_view(recipe.image_size)]),
         )
         members, warnings = tried
@@ -54,18 +54,19 @@ def run(data: Data, out: str | Path, **keywords: Unpack[RunKeywords]) -> Study:
         check_trainable(cohort, recipe)
         folder.mark(root, "run", request.settings, cohort.fingerprint)
 
-        fitted = cross_validate(cohort, recipe, members, store, root, progress)
-        models, final = SavedModels(root, recipe, cohort.classes, members, store, progress), fitted.final.split.name
-        if len(cohort.holdout):  # only now that the final model is chosen and saved
-            with progress.timed("holdout"):
-                fitted.holdout = apply_models(models, final, cohort.holdout, HOLDOUT, root / HOLDOUT)
+        with request.placement.open(members, [root, store.cache.create()], progress) as executor:
+            fitted = cross_validate(cohort, recipe, members, store, root, executor)
+            models, final = SavedModels(root, recipe, cohort.classes, members, store, executor), fitted.final.split.name
+            if len(cohort.holdout):  # only now that the final model is chosen and saved
+                with progress.timed("holdout"):
+                    fitted.holdout = apply_models(models, final, cohort.holdout, HOLDOUT, root / HOLDOUT)
         with progress.timed("metrics"):
             tables = study_tables(cohort, fitted, recipe)
         with progress.timed("fingerprints"):
             keep_fingerprints(root, cohort.images, store, recipe.audit.content)
 
         study = Study(**audit_tables(request, cohort, store), **tables)
-        study.provenance["hardware"] |= {"device": members.device.hardware, "precision": members.device.precision}
+        study.provenance["hardware"] |= members.device.describe() | executor.describe()
         study.provenance |= {
             "weights": {each.name: {"timm": each.tag, "sha256": each.sha256} for each in members.backbones},
             "fine_tuned": {name: recipe.tuning_of(name).model_dump() for name in recipe.fine_tuned},
@@ -81,12 +82,12 @@ def run(data: Data, out: str | Path, **keywords: Unpack[RunKeywords]) -> Study:
     return study
 
 
-def _tried_members(request: Request, device: str, cache: Cache) -> "tuple[Members, list[str]]":
+def _tried_members(request: Request, cache: Cache) -> "tuple[Members, list[str]]":
     """And a warning for each that will not export. A mistake in the input is refused before torch's slow import."""
     from skinfold.study.exporting import export_warnings
     from skinfold.study.members import find_members
 
-    members = find_members(request.recipe, device)
+    members = find_members(request.recipe, request.placement.device)
     members.check(cache)
     return members, export_warnings(members, cache, request.progress)
 

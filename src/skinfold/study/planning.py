@@ -16,6 +16,7 @@ from skinfold.study import estimates, findings, folder
 from skinfold.study.auditing import audit_views
 from skinfold.study.cohort import check_trainable, fingerprint, form_cohort
 from skinfold.study.crossvalidation import plan_training
+from skinfold.study.executor import Executor
 from skinfold.study.exporting import export_warnings
 from skinfold.study.members import find_members
 from skinfold.study.overview import describe_cohort
@@ -42,7 +43,7 @@ def plan(data: Data, out: str | Path | None = None, **keywords: Unpack[RunKeywor
     if request.out:
         folder.check_folder(request.out, "run", request.settings)
     manifest = request.read_for_training()
-    members = find_members(recipe, keywords.get("device", "auto"), download=False)
+    members = find_members(recipe, request.placement.device, download=False)
     store = ImageStore(Cache())
     scan_manifest(manifest, store, [], request.progress)
     if request.out:
@@ -64,7 +65,7 @@ def plan(data: Data, out: str | Path | None = None, **keywords: Unpack[RunKeywor
         seconds["content audit"] = (
             _AUDIT_PER_READING * estimates.seconds_for_frames(originals["path"]) * uncached(FRAME.name)
         )
-    splits, tuned = plan_training(cohort, recipe, members, store, request.progress)
+    splits, tuned = plan_training(cohort, recipe, members, store, Executor(request.progress))
     to_download = {each.name: " (to download)" * (not each.sha256) for each in members.backbones}
     width = sum(extractor.check() for extractor in members.frozen)
     for extractor in members.frozen:
@@ -99,6 +100,8 @@ def plan(data: Data, out: str | Path | None = None, **keywords: Unpack[RunKeywor
     total, saved = sum(seconds.values()), sum(most.values()) - sum(least.values())
     sooner = f" Early stopping can shorten that, to {_duration(total - saved)} at best." * bool(saved)
     say(f"About {_duration(total)} in all.{sooner}")
+    if request.placement.executor == "ray":
+        say("That is for this one device. Ray shares the backbones' stages and the heads among its workers.")
     return Plan(findings.image_table(cohort), findings.rejected_table(cohort), findings.class_table(cohort), seconds)
 
 

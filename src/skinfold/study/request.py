@@ -21,6 +21,7 @@ from skinfold.study.cohort import Cohort, check_classes
 from skinfold.study.dealing import check_columns
 from skinfold.study.folder import REVIEW
 from skinfold.study.overview import describe_sources
+from skinfold.study.placement import Placement
 from skinfold.study.recipe import Recipe
 from skinfold.study.recipe_files import load_recipe, overridden
 from skinfold.threads import keep_large_blocks
@@ -48,7 +49,15 @@ class AnalysisKeywords(TypedDict, total=False):
     baseline: str | Sequence[str] | None
 
 
-class RunKeywords(AuditKeywords, AnalysisKeywords, total=False):
+class PlacementKeywords(TypedDict, total=False):
+    """`executor` is "local" or "ray", and `address` is a Ray cluster's."""
+
+    device: str
+    executor: str
+    address: str | None
+
+
+class RunKeywords(AuditKeywords, AnalysisKeywords, PlacementKeywords, total=False):
     """`holdout` is a share, or a condition such as "site=Lagos"."""
 
     backbones: Sequence[str] | None
@@ -56,12 +65,10 @@ class RunKeywords(AuditKeywords, AnalysisKeywords, total=False):
     trials: int | None
     holdout: float | str | None
     folds_by: str | None
-    device: str
 
 
-class ValidateKeywords(ReadKeywords, AnalysisKeywords, total=False):
+class ValidateKeywords(ReadKeywords, AnalysisKeywords, PlacementKeywords, total=False):
     settings: Mapping[str, Any] | None
-    device: str
     quiet: bool
 
 
@@ -100,6 +107,7 @@ class Request:
     recipe: Recipe
     options: ReadOptions
     review: Path | None
+    placement: Placement
     progress: Progress
 
     @property
@@ -209,5 +217,6 @@ def _request(data: Data, out: str | Path | None, given: Mapping[str, Any], allow
         recipe=recipe,
         options=ReadOptions(**{each.name: given[each.name] for each in fields(ReadOptions) if each.name in given}),
         review=Path(given["review"]).expanduser() if given.get("review") else None,
+        placement=Placement.asked(given),
         progress=Progress(given.get("quiet", False)),
     )

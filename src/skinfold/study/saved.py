@@ -1,8 +1,10 @@
 """A study's saved models, applied to images that no fit has seen: the holdout, or external data."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -11,18 +13,20 @@ from skinfold.decisions.decider import Decider
 from skinfold.errors import InputError
 from skinfold.files import Arrays, Record, digest, read_arrays
 from skinfold.images.store import ImageStore
-from skinfold.progress import Progress
+from skinfold.portable import Portable
+from skinfold.study.executor import Executor
+from skinfold.study.extracting import extract
 from skinfold.study.jobs import NOVELTY, WEIGHTS, Batch, Job
 from skinfold.study.members import Members
 from skinfold.study.recipe import Recipe
 from skinfold.training.device import Device
 from skinfold.training.finetune import restore
-from skinfold.training.head import Head
+from skinfold.training.head import Head, in_parts
 from skinfold.training.lanes import Lanes
 from skinfold.training.network import Blueprint, Classifier
 from skinfold.training.novelty import Novelty
 from skinfold.training.pixels import Pixels
-from skinfold.training.views import batch_size, features_of, predict
+from skinfold.training.views import novelty_of, predict
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class Applied:
 
 
 @dataclass
-class SavedModels:
+class SavedModels(Portable):
     """The models under `run`."""
 
     run: Path
@@ -46,7 +50,7 @@ class SavedModels:
     classes: list[str]
     members: Members
     store: ImageStore
-    progress: Progress
+    executor: Executor
 
     def apply(self, fits: list[str], final: str, keys: list[str], folder: Path) -> dict[str, Applied]:
         """For each fit, such as `fold-1`. Only the `final` one's novelty is measured.
@@ -55,20 +59,20 @@ class SavedModels:
         """
         deciders = {fit: self.decider(fit) for fit in fits}
         found: dict[tuple[str, str], Arrays] = {}
+        extract(self.members.frozen, self.store, keys, self.executor)
         for extractor in self.members.frozen:
-            name, features = extractor.backbone.name, extractor.features(self.store, keys, self.progress)
-            found |= {(fit, name): {"logits": self.head(fit, name).logits(features)} for fit in fits}
-            found[final, name]["novelty"] = self.novelty(final, name).of(features)
+            name, features = extractor.backbone.name, extractor.features(self.store, keys)
+            found |= {(fit, name): {"logits": in_parts(self.head(fit, name).logits, features)} for fit in fits}
+            found[final, name]["novelty"] = in_parts(self.novelty(final, name).of, features)
         if wanted := [(fit, blueprint) for blueprint in self.members.tuned for fit in fits]:
 
             def job(fit: str, blueprint: Blueprint) -> Job:
                 inputs = digest(keys, deciders[fit].to_json(), self.members.device.precision, fit == final)
                 record = Record(folder / fit / f"{blueprint.backbone.name}.safetensors", inputs)
-                return Job(record, lambda: self._predict(fit, blueprint, keys, fit == final))
+                work = partial(self._predict, fit, blueprint, keys, fit == final)
+                return Job(record, lambda tell: self._lanes.run(work, tell))
 
-            batch = Batch([job(*each) for each in wanted])
-            with self._lanes.open(), self.progress.bar("Applying the models", len(batch.pending)) as advance:
-                results = batch.run(self._lanes.count, advance)
+            results = self.executor.run("Applying the models", Batch([job(*each) for each in wanted]), self._setup)
             found |= {(fit, of.backbone.name): one for (fit, of), one in zip(wanted, results, strict=True)}
 
         def stacked(fit: str, what: str) -> np.ndarray:
@@ -89,13 +93,16 @@ class SavedModels:
     def _predict(self, fit: str, blueprint: Blueprint, keys: list[str], with_novelty: bool) -> Arrays:
         name, device, rows = blueprint.backbone.name, self.members.device, np.arange(len(keys))
         pixels = Pixels(self.store, keys, self.recipe.image_size, device)
-        with self._lanes.take():
-            model = self.network(fit, blueprint, device)
-            result = {"logits": predict(model, pixels, rows, self.recipe.tuning_of(name).views, device)[0]}
-            if with_novelty:
-                features = features_of(model, pixels.batches(rows, batch_size(device)), device)
-                result["novelty"] = self.novelty(fit, name).of(features)
+        model = self.network(fit, blueprint, device)
+        result = {"logits": predict(model, pixels, rows, self.recipe.tuning_of(name).views, device)[0]}
+        if with_novelty:
+            result["novelty"] = novelty_of(model, self.novelty(fit, name), pixels, rows, device)
         return result
+
+    @contextmanager
+    def _setup(self) -> Iterator[int]:
+        with self._lanes.open():
+            yield self._lanes.count
 
     @cached_property
     def _lanes(self) -> Lanes:

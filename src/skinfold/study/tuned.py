@@ -1,7 +1,8 @@
 """The jobs of the fine-tuned members: for each backbone and fold, a search and then the fit."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,15 +12,17 @@ import numpy as np
 from skinfold.errors import InputError, counted
 from skinfold.files import Arrays, Record, digest
 from skinfold.images.store import ImageStore
-from skinfold.progress import Progress
-from skinfold.study.jobs import NOVELTY, WEIGHTS, Batch, Job
+from skinfold.portable import Portable
+from skinfold.study.executor import Executor
+from skinfold.study.jobs import NOVELTY, WEIGHTS, Batch, Job, Tell
 from skinfold.study.recipe import Recipe
 from skinfold.study.sides import Split
+from skinfold.threads import keep_large_blocks
 from skinfold.training import finetune, novelty
 from skinfold.training.device import Device
 from skinfold.training.draws import TuningSide
 from skinfold.training.history import History
-from skinfold.training.lanes import Lanes, OutOfMemory, memory_needed
+from skinfold.training.lanes import Lanes, memory_needed
 from skinfold.training.network import Blueprint, Classifier
 from skinfold.training.pace import Pace, measure_pace
 from skinfold.training.pixels import Pixels
@@ -27,6 +30,8 @@ from skinfold.training.search import Search
 from skinfold.training.tuning import Tuning
 
 TRAINING_SAMPLE = 1000
+
+_UNCAPTURED = "uncaptured"
 
 
 @dataclass
@@ -39,6 +44,10 @@ class Fit:
     test: np.ndarray
     tuning: Tuning
     search: Search | None = None
+
+    def __getstate__(self) -> dict[str, object]:
+        """The search stays with the process that steers it."""
+        return vars(self) | {"search": None}
 
     @property
     def title(self) -> str:
@@ -59,7 +68,7 @@ def plan_fits(blueprints: list[Blueprint], splits: list[Split], recipe: Recipe) 
     ]
 
 
-class TunedMembers:
+class TunedMembers(Portable):
     """Runs `fits`, whose rows are positions in `keys`."""
 
     def __init__(
@@ -70,22 +79,22 @@ class TunedMembers:
         device: Device,
         store: ImageStore,
         keys: list[str],
-        progress: Progress,
+        executor: Executor,
     ) -> None:
-        self.fits, self._recipe, self._classes, self._device, self._progress = fits, recipe, classes, device, progress
+        self.fits, self._recipe, self._classes, self._device, self._executor = fits, recipe, classes, device, executor
         self._keys, self._pixels = np.array(keys), Pixels(store, keys, recipe.image_size, device)
         self._tuners = {
             fit.model: finetune.FineTuner(fit.blueprint, classes, recipe.policy.targets, self._pixels, device)
             for fit in fits
         }
-        self._advance: Callable[[int], None] = lambda epochs: None
+        self._uncaptured: dict[str, str] = {}
 
     @property
     def notes(self) -> list[str]:
         return [
-            f"{name} could not be captured in a CUDA graph, so it runs eagerly, which is slower: {tuner.uncaptured}."
+            f"{name} could not be captured in a CUDA graph, so it runs eagerly, which is slower: {reason}."
             for name, tuner in self._tuners.items()
-            if tuner.uncaptured
+            if (reason := tuner.uncaptured or self._uncaptured.get(name))
         ]
 
     @cached_property
@@ -100,9 +109,9 @@ class TunedMembers:
     def fit(self, folder: Path) -> dict[tuple[str, str], Arrays]:
         """Each result by its split's and its backbone's name. Trials and models are saved under `folder`."""
         if self._recipe.search.trials:
-            with self._progress.timed("search"):
+            with self._executor.progress.timed("search"):
                 self._search(folder / "search")
-        with self._progress.timed("fine-tuning"):
+        with self._executor.progress.timed("fine-tuning"):
             results = self._run([self._final(fit, folder / "models") for fit in self.fits], "Fine-tuning (epochs)")
         return {(fit.fold, fit.model): result for fit, result in zip(self.fits, results, strict=True)}
 
@@ -126,42 +135,46 @@ class TunedMembers:
         for fit, search in searches:
             fit.tuning = fit.tuning.but(search.trials[search.best].settings)
 
-    def _trial(self, fit: Fit, tuning: Tuning, folder: Path, number: int) -> tuple[Job, int]:
-        """The job, and the most epochs that it takes."""
+    def _trial(self, fit: Fit, tuning: Tuning, folder: Path, number: int) -> Job:
         record = self._record(folder / f"trial-{number}.safetensors", fit, tuning)
 
-        def work() -> Arrays:
-            with self.lanes.take():
-                _, history = self._tuners[fit.model].fit(fit.side, tuning, record.checkpoint, self._advance)
-            return {"history": history.to_array()}
+        def work(tell: Tell) -> Arrays:
+            return {"history": self._tuners[fit.model].fit(fit.side, tuning, record.checkpoint, tell)[1].to_array()}
 
-        return Job(record, work), tuning.most_epochs
+        return self._job(record, fit, tuning, work)
 
-    def _final(self, fit: Fit, folder: Path) -> tuple[Job, int]:
+    def _final(self, fit: Fit, folder: Path) -> Job:
         record = self._record(folder / fit.fold / f"{fit.model}.safetensors", fit, fit.tuning)
         tuner, unseen = self._tuners[fit.model], {"held_out": fit.side.validation.rows, "test": fit.test}
 
-        def work() -> Arrays:
-            with self.lanes.take():
-                model, history = tuner.fit(fit.side, fit.tuning, record.checkpoint, self._advance)
-                result = {"history": history.to_array()} | finetune.arrays(model.state_dict(), WEIGHTS)
-                for name, rows in unseen.items():
-                    result[name], result[f"{name}_plain"] = logits = tuner.logits(model, rows, fit.tuning.views)
-                    if not np.isfinite(logits).all():
-                        raise InputError(
-                            f"Training {fit.model} diverged in {fit.title}. "
-                            "Use a smaller --set finetune.learning_rate=X, with another --out."
-                        )
-                measures = tuner.novelty(model, fit.side)
-                result |= {f"{name}_novelty": measures.of(tuner.features(model, rows)) for name, rows in unseen.items()}
-                result |= measures.arrays(NOVELTY) | _on_its_own_images(tuner, model, fit.side)
-            self._progress.note(
+        def work(tell: Tell) -> Arrays:
+            model, history = tuner.fit(fit.side, fit.tuning, record.checkpoint, tell)
+            result = {"history": history.to_array()} | finetune.arrays(model.state_dict(), WEIGHTS)
+            for name, rows in unseen.items():
+                result[name], result[f"{name}_plain"] = logits = tuner.logits(model, rows, fit.tuning.views)
+                if not np.isfinite(logits).all():
+                    raise InputError(
+                        f"Training {fit.model} diverged in {fit.title}. "
+                        "Use a smaller --set finetune.learning_rate=X, with another --out."
+                    )
+            measures = tuner.novelty(model, fit.side)
+            result |= {f"{name}_novelty": tuner.unlikeness(model, measures, rows) for name, rows in unseen.items()}
+            result |= measures.arrays(NOVELTY) | _on_its_own_images(tuner, model, fit.side)
+            tell(
                 f"{fit.model}, {fit.title}: {counted(len(history.rows), 'epoch')}; "
                 f"validation AUC {history.best_scores['auc']:.3f} at epoch {history.best + 1}."
             )
             return result
 
-        return Job(record, work), fit.tuning.most_epochs
+        return self._job(record, fit, fit.tuning, work)
+
+    def _job(self, record: Record, fit: Fit, tuning: Tuning, work: Callable[[Tell], Arrays]) -> Job:
+        def in_a_lane(tell: Tell) -> Arrays:
+            result = self.lanes.run(lambda: work(tell), tell)
+            reason = self._tuners[fit.model].uncaptured
+            return result | ({_UNCAPTURED: np.frombuffer(f"{fit.model} {reason}".encode(), np.uint8)} if reason else {})
+
+        return Job(record, in_a_lane, tuning.most_epochs)
 
     def _record(self, path: Path, fit: Fit, tuning: Tuning) -> Record:
         backbone, side, targets = fit.blueprint.backbone, fit.side, self._recipe.policy.targets
@@ -175,28 +188,23 @@ class TunedMembers:
         )
         return Record(path, inputs)
 
-    def _run(self, jobs: list[tuple[Job, int]], title: str) -> list[Arrays]:
-        batch = Batch([job for job, _ in jobs])
-        epochs = sum(most for (_, most), is_pending in zip(jobs, batch.is_pending, strict=True) if is_pending)
-        if not epochs:
-            return batch.run(1)
+    def _run(self, jobs: list[Job], title: str) -> list[Arrays]:
+        said, results = self.notes, self._executor.run(title, Batch(jobs), self._setup)
+        reasons = (each[_UNCAPTURED].tobytes().decode() for each in results if _UNCAPTURED in each)
+        self._uncaptured.update(each.partition(" ")[::2] for each in reasons)
+        for note in self.notes:
+            if note not in said:
+                self._executor.progress.say(note)
+        return results
+
+    @contextmanager
+    def _setup(self) -> Iterator[int]:
+        keep_large_blocks()
         rows = np.unique(np.concatenate([part for fit in self.fits for part in (fit.test, fit.side.augmented.rows)]))
         if self._pixels.should_keep(rows):  # before the lanes share out the memory that is left
             self._pixels.keep(rows)
-        said = self.notes
-        try:
-            with self.lanes.open(), self._progress.bar(title, epochs) as self._advance:
-                results = batch.run(self.lanes.count)
-        except OutOfMemory:
-            if self.lanes.count == 1:
-                raise
-            self.lanes.count //= 2
-            self._progress.say(f"{self._device.hardware} ran out of memory. Going on, {self.lanes.count} at once.")
-            results = self._run(jobs, title)
-        for note in self.notes:
-            if note not in said:
-                self._progress.say(note)
-        return results
+        with self.lanes.open():
+            yield self.lanes.count
 
 
 def _on_its_own_images(tuner: finetune.FineTuner, model: Classifier, side: TuningSide) -> Arrays:

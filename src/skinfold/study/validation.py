@@ -53,7 +53,7 @@ def validate(run: str | Path, data: Data, out: str | Path, **keywords: Unpack[Va
         from skinfold.study.saved import SavedModels
         from skinfold.study.unseen import apply_models
 
-        members = members_of_run(recipe, keywords.get("device", "auto"), study.provenance["weights"])
+        members = members_of_run(recipe, request.placement.device, study.provenance["weights"])
         store = ImageStore(Cache())
         with progress.timed("reading"):
             scan_manifest(manifest, store, [square_view(recipe.image_size), FRAME], progress)
@@ -66,8 +66,9 @@ def validate(run: str | Path, data: Data, out: str | Path, **keywords: Unpack[Va
         tested = _set_aside(cohort, ties["row"].to_numpy(), study)
         folder.mark(request.out, "validate", settings, cohort.fingerprint)
 
-        with progress.timed("models"):
-            models = SavedModels(study.folder, recipe, classes, members, store, progress)
+        folders, files = [request.out, store.cache.create()], [study.folder / "models"]
+        with request.placement.open(members, folders, progress, files) as executor, progress.timed("models"):
+            models = SavedModels(study.folder, recipe, classes, members, store, executor)
             everything = apply_models(models, study.provenance["final_model"], tested, EXTERNAL, request.out / "logits")
         with progress.timed("metrics"):
             result = Validation(
@@ -76,7 +77,7 @@ def validate(run: str | Path, data: Data, out: str | Path, **keywords: Unpack[Va
                 **external_tables.data_tables(cohort, classes, ties, seen),
                 **external_tables.score_tables(everything, cohort, study, recipe),
             )
-        result.provenance["hardware"] |= {"device": members.device.hardware, "precision": members.device.precision}
+        result.provenance["hardware"] |= members.device.describe() | executor.describe()
         write_validation_report(result)
         write_share(result, cohort.secret)
         result.save()

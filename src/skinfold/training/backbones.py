@@ -12,6 +12,7 @@ import timm
 import torch
 
 from skinfold.errors import InputError, nearest
+from skinfold.files import absolute
 
 RANDOM = "random"
 
@@ -81,7 +82,7 @@ def find_backbone(name: str, weights: str | None, tag: str | None = None, downlo
     if weights == RANDOM:
         return Backbone(name, tag, None, RANDOM)
     if weights is not None:
-        file: Path | None = Path(weights).expanduser()
+        file: Path | None = absolute(weights)
     elif config is None or not config.hf_hub_id:
         raise InputError(f"timm publishes no weights for {name}. Give a file with --set weights.{name}=FILE.")
     else:
@@ -98,9 +99,9 @@ def _from_hub(name: str, repository: str, file: str, download: bool) -> Path | N
     file = file.replace("pytorch_model.bin", _USUAL_FILE)  # the safetensors twin, which timm prefers too
     cached = huggingface_hub.try_to_load_from_cache(repository, file)
     if isinstance(cached, str):
-        return Path(cached)
+        return absolute(cached)
     try:
-        return Path(huggingface_hub.hf_hub_download(repository, file)) if download else None
+        return absolute(huggingface_hub.hf_hub_download(repository, file)) if download else None
     except Exception as error:  # the hub's client lets its HTTP library's errors through
         raise InputError(
             f"The weights of {name} are not on this machine and could not be downloaded ({type(error).__name__}). "

@@ -32,6 +32,9 @@ class Device:
     def hardware(self) -> str:
         return torch.cuda.get_device_name(self.torch) if self.is_cuda else self.torch.type.upper()
 
+    def describe(self) -> dict[str, str]:
+        return {"device": self.hardware, "precision": self.precision}
+
 
 def choose_device(name: str, precision: str) -> Device:
     """`auto` takes CUDA, then MPS, then the CPU; and bf16 where there are instructions for it."""

@@ -15,7 +15,7 @@ from skinfold.errors import InputError
 from skinfold.files import digest
 from skinfold.images.store import ImageStore, square_view
 from skinfold.model.graphs import as_input, open_graph
-from skinfold.progress import Progress
+from skinfold.portable import Portable
 from skinfold.threads import cores, in_threads
 from skinfold.training import embedding
 from skinfold.training.backbones import Backbone
@@ -23,29 +23,37 @@ from skinfold.training.device import Device, threads_each
 from skinfold.training.export import OPSET, NotExported, network_graph
 
 
-class Extractor:
+class Extractor(Portable):
     """One backbone at one size on one device. `kind` names everything that its features depend on."""
 
     def __init__(self, backbone: Backbone, size: int, device: Device, cache: Cache) -> None:
         self.backbone, self.size, self.device, self._cache = backbone, size, device, cache
         depends_on = backbone.tag, backbone.sha256, size, device.torch.type, device.precision, embedding.RECIPE
         self.kind = f"features-{digest(*depends_on)[:16]}"
-        on_cpu = device.torch.type == "cpu"
-        self._batch, self._workers = (4, min(cores(), 8)) if on_cpu else (32, 1)
+        self.batch = 4 if device.torch.type == "cpu" else 32
         self._not_exported = ""
 
-    def features(self, store: ImageStore, keys: Sequence[str], progress: Progress) -> np.ndarray:
-        """A row for each key. Only images that the cache has no features for go through the network."""
-        cached = ((key, self._cache.get(self.kind, key)) for key in dict.fromkeys(keys))
-        rows = {key: entry["features"] for key, entry in cached if entry}
-        missing, view = [key for key in dict.fromkeys(keys) if key not in rows], square_view(self.size)
-        pixels = in_threads(lambda key: store.get(view, key)["rgb"], missing)
-        with progress.bar(self.backbone.name, len(missing)) as advance:
-            for key, row in zip(missing, self.embed(pixels) if missing else (), strict=True):
-                self._cache.put(self.kind, key, {"features": row})
-                rows[key] = row
-                advance(1)
-        return np.stack([rows[key] for key in keys])
+    def missing(self, keys: Sequence[str]) -> list[str]:
+        return [key for key in dict.fromkeys(keys) if not self._cache.has(self.kind, key)]
+
+    def extract(self, store: ImageStore, keys: Sequence[str]) -> Iterator[np.ndarray]:
+        """Each image's features, as they go into the cache."""
+        view = square_view(self.size)
+        pixels = in_threads(lambda key: store.get(view, key)["rgb"], keys)
+        for key, row in zip(keys, self.embed(pixels) if keys else (), strict=True):
+            self._cache.put(self.kind, key, {"features": row})
+            yield row
+
+    def features(self, store: ImageStore, keys: Sequence[str]) -> np.ndarray:
+        """A row for each key, from the cache. One that is not there, or is damaged, is extracted now."""
+
+        def row_of(key: str) -> np.ndarray:
+            entry = self._cache.get(self.kind, key)
+            return entry["features"] if entry else list(self.extract(store, [key])).pop()
+
+        for _ in self.extract(store, self.missing(keys)):
+            pass
+        return np.fromiter(map(row_of, keys), np.dtype((np.float32, row_of(keys[0]).shape)), len(keys))
 
     def remembered(self, key: str, pixels: Callable[[], np.ndarray]) -> np.ndarray:
         """The features of some drawn or altered squares, cached under `key`."""
@@ -86,7 +94,7 @@ class Extractor:
             return self.of_pixels(np.zeros((1, self.size, self.size, 3), np.uint8)).shape[1]
 
     def seconds_an_image(self) -> float:
-        squares = np.zeros((self._batch * self._workers, self.size, self.size, 3), np.uint8)
+        squares = np.zeros((self.batch * self._workers, self.size, self.size, 3), np.uint8)
         self.of_pixels(squares)  # every worker warms up
         start = time.perf_counter()
         images = len(self.of_pixels(np.concatenate([squares, squares])))
@@ -101,14 +109,18 @@ class Extractor:
 
         def forward(pixels: list[np.ndarray]) -> np.ndarray:
             # Every batch has one shape, so that an image's features never depend on what it was batched with.
-            padded = np.zeros((self._batch, *pixels[0].shape), np.uint8)
+            padded = np.zeros((self.batch, *pixels[0].shape), np.uint8)
             padded[: len(pixels)] = pixels
             with torch.inference_mode(), torch.autocast(self.device.torch.type, torch.bfloat16, self.device.bf16):
                 return embedder(torch.from_numpy(padded).to(self.device.torch))[: len(pixels)].cpu().numpy()
 
         with threads_each(max(1, cores() // self._workers)):
-            for rows in in_threads(forward, iter(lambda: list(islice(waiting, self._batch)), []), self._workers):
+            for rows in in_threads(forward, iter(lambda: list(islice(waiting, self.batch)), []), self._workers):
                 yield from rows
+
+    @property
+    def _workers(self) -> int:
+        return min(cores(), 8) if self.device.torch.type == "cpu" else 1
 
     @cached_property
     def _session(self) -> Any:

@@ -21,7 +21,7 @@ from skinfold.training.novelty import Novelty, fit_novelty
 from skinfold.training.pixels import Pixels
 from skinfold.training.step import Step, Tensors, copy_of, overwrite
 from skinfold.training.tuning import Tuning
-from skinfold.training.views import batch_size, features_of, predict
+from skinfold.training.views import batch_size, features_of, novelty_of, predict
 
 METHOD = 1  # part of each job's inputs; changes whenever the same settings would train another model
 
@@ -73,13 +73,13 @@ class FineTuner:
         """Two arrays of rows x classes: the mean over the views, and the plain image's."""
         return predict(model, self._pixels, rows, views, self._device)
 
-    def features(self, model: Classifier, rows: np.ndarray) -> np.ndarray:
-        return features_of(model, self._pixels.batches(rows, batch_size(self._device)), self._device)
+    def unlikeness(self, model: Classifier, measures: Novelty, rows: np.ndarray) -> np.ndarray:
+        return novelty_of(model, measures, self._pixels, rows, self._device)
 
     def novelty(self, model: Classifier, side: TuningSide) -> Novelty:
         drawn = torch.tensor(decoys(self.blueprint.image_size)).split(batch_size(self._device))
-        own = self.features(model, side.originals.rows[:NOVELTY_SAMPLE])
-        return fit_novelty(own, features_of(model, drawn, self._device))
+        own = self._pixels.batches(side.originals.rows[:NOVELTY_SAMPLE], batch_size(self._device))
+        return fit_novelty(features_of(model, own, self._device), features_of(model, drawn, self._device))
 
     def start(self, side: TuningSide, tuning: Tuning) -> tuple[Step, Run]:
         """A new model's step, loaded with a sample batch, and the fastest way to run it."""

@@ -1,6 +1,6 @@
 """The head: a network with one hidden layer, trained on frozen features."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ from skinfold.files import Arrays
 _CLIP = 6.0  # standard deviations; keeps one odd feature from deciding
 _LEAST_STEPS, _LARGEST_BATCH = 8, 192  # an epoch's steps, and a step's rows
 _MASKS = 512
+_PART = 640  # rows that are copied at once
 _LAYERS = ("hidden_weight", "hidden_bias", "output_weight", "output_bias")
 
 
@@ -23,6 +24,7 @@ class HeadSettings:
     learning_rate: float
     weight_decay: float
     class_weighting: float
+    bf16: bool = False  # for the products in training; the weights and the predictions stay fp32
 
     @property
     def stops(self) -> list[int]:
@@ -54,22 +56,23 @@ class Head:
 
 def train_heads(
     features: np.ndarray,
+    rows: np.ndarray,
     labels: np.ndarray,
     classes: int,
     settings: HeadSettings,
     dropout: float,
     seed: int,
 ) -> list[Head]:
-    """One training run, and the head that it gives after each of `settings.stops` epochs. Overwrites `features`.
+    """One training run on `rows`, and the head that it gives after each of `settings.stops` epochs.
 
     The rate is constant and a head is the mean of the weights over the later half of its epochs
     (Izmailov et al. 2018), so the shorter runs come free with the longest.
     """
     random = torch.Generator().manual_seed(seed)
-    inputs, targets = torch.from_numpy(features), torch.from_numpy(labels).long()
-    rows, width = inputs.shape
-    mean, scale = centre_and_scale(inputs)
-    inputs = standardised(inputs, mean, scale)
+    # Batches come straight from the features of all the images, which every fit shares.
+    inputs, own, targets = torch.from_numpy(features), torch.tensor(rows), torch.from_numpy(labels).long()
+    count, width = len(rows), features.shape[1]
+    mean, scale = centre_and_scale(inputs, own)
 
     def uniform(*shape: int) -> torch.Tensor:
         return torch.rand(shape, generator=random)
@@ -86,16 +89,18 @@ def train_heads(
     class_weights = torch.bincount(targets, minlength=classes).clamp(min=1) ** -float(settings.class_weighting)
     # Drawing a new mask would cost more than the step, so each step takes a random window of these.
     masks = (uniform(_MASKS, width + settings.hidden) >= dropout) / (1 - dropout)
-    steps = min(rows, max(_LEAST_STEPS, -(-rows // _LARGEST_BATCH)))
+    steps = min(count, max(_LEAST_STEPS, -(-count // _LARGEST_BATCH)))
 
     sums = {epochs: [torch.zeros_like(layer) for layer in layers] for epochs in settings.stops}
     for epoch in range(settings.epochs):
         windows = torch.randint(_MASKS - _LARGEST_BATCH, (steps,), generator=random).tolist()
-        for step, batch in enumerate(torch.randperm(rows, generator=random).tensor_split(steps)):
+        for step, batch in enumerate(torch.randperm(count, generator=random).tensor_split(steps)):
             warm_up = min(1.0, (epoch * steps + step + 1) / (2 * steps))
             optimiser.param_groups[0]["lr"] = settings.learning_rate * warm_up
             mask = masks[windows[step] :][: len(batch)]
-            logits = _forward(inputs.index_select(0, batch).mul_(mask[:, :width]), layers, mask[:, width:])
+            scores = standardised(inputs.index_select(0, own[batch]), mean, scale)
+            with torch.autocast("cpu", torch.bfloat16, settings.bf16):
+                logits = _forward(scores.mul_(mask[:, :width]), layers, mask[:, width:]).float()
             optimiser.zero_grad()
             functional.cross_entropy(logits, targets[batch], class_weights).backward()
             optimiser.step()
@@ -111,10 +116,21 @@ def train_heads(
     ]
 
 
-def centre_and_scale(features: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    mean, rows = features.mean(dim=0), torch.tensor(len(features))
-    spread = (sum((part - mean).square_().sum(dim=0) for part in features.split(256)) / rows).sqrt()
+def centre_and_scale(features: torch.Tensor, rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    parts = rows.split(64)  # small enough to stay in the processor's cache
+
+    def average(change: Callable[[torch.Tensor], torch.Tensor]) -> torch.Tensor:
+        sums = (change(features.index_select(0, part)).sum(dim=0).double() for part in parts)
+        return (sum(sums) / torch.tensor(len(rows))).float()
+
+    mean = average(lambda part: part)
+    spread = average(lambda part: part.sub_(mean).square_()).sqrt()
     return mean, 1 / (spread + 1e-3 * spread.median() + 1e-6)
+
+
+def in_parts(function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
+    """`function` of all the rows, without its working memory growing with their number."""
+    return np.concatenate([function(part) for part in np.split(rows, range(_PART, len(rows), _PART))])
 
 
 def standardised(features: torch.Tensor, mean: torch.Tensor, scale: torch.Tensor) -> torch.Tensor:

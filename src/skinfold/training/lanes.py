@@ -1,8 +1,10 @@
 """How many fine-tuning jobs run at once, and what each runs on: some of the cores, or a CUDA stream."""
 
 import queue
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 import torch
 
@@ -10,6 +12,8 @@ from skinfold.errors import InputError
 from skinfold.threads import cores
 from skinfold.training.device import Device, threads_each
 from skinfold.training.network import Size
+
+Result = TypeVar("Result")
 
 MOST_LANES = 16
 _MOST_STREAMS = 8
@@ -29,7 +33,7 @@ class Lanes:
 
     def __init__(self, device: Device, memory_each: int, jobs: int, asked: int) -> None:
         """`asked` is the user's number, or 0. Nothing here depends on how many jobs are left, nor so do results."""
-        self._device = device
+        self._device, self._closing = device, threading.Lock()
         most = {"cpu": min(cores(), MOST_LANES), "cuda": _MOST_STREAMS}.get(device.torch.type, 1)
         self.count = max(1, min(jobs, asked or min(most, int(0.6 * device.memory / memory_each))))
         self._streams: queue.SimpleQueue[torch.cuda.Stream | None] = queue.SimpleQueue()
@@ -46,9 +50,25 @@ class Lanes:
                 torch.cuda.synchronize(self._device.torch)  # resident pixels were copied on another stream
             yield
 
+    def run(self, work: Callable[[], Result], say: Callable[[str], None]) -> Result:
+        """One job, in its thread. If it runs out of memory beside others, a lane closes and the job goes again."""
+        while True:
+            is_alone = self.count == 1
+            try:
+                with self.take():
+                    return work()
+            except OutOfMemory:
+                if is_alone:
+                    raise
+            with self._closing:
+                if self.count > 1:
+                    self._streams.get()
+                    self.count -= 1
+                    say(f"{self._device.hardware} ran out of memory. Going on, {self.count} at once.")
+
     @contextmanager
     def take(self) -> Iterator[None]:
-        """Around one job, in its thread."""
+        """Around some work, in its thread."""
         stream = self._streams.get()
         try:
             if stream is not None:

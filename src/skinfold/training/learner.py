@@ -10,7 +10,7 @@ import numpy as np
 
 from skinfold.decisions.calibration import calibrated_loss
 from skinfold.files import digest
-from skinfold.training.head import Head, HeadSettings, train_heads
+from skinfold.training.head import Head, HeadSettings, in_parts, train_heads
 from skinfold.training.novelty import MOST_ROWS, Novelty, fit_novelty
 
 Fit = TypeVar("Fit")
@@ -47,10 +47,10 @@ class FrozenLearner:
     def fit_like(self, head: Head, rows: np.ndarray, labels: np.ndarray) -> Head:
         """A head with the same regularisation, on other rows."""
         settings = replace(self._settings, epochs=head.epochs)
-        return train_heads(self._features[rows], labels, self._classes, settings, head.dropout, self._seed)[-1]
+        return train_heads(self._features, rows, labels, self._classes, settings, head.dropout, self._seed)[-1]
 
     def logits(self, head: Head, rows: np.ndarray) -> np.ndarray:
-        return head.logits(self._features[rows])
+        return in_parts(lambda part: head.logits(self._features[part]), rows)
 
     def fit_novelty(self, side: TrainingSide, decoys: np.ndarray) -> tuple[Novelty, np.ndarray]:
         """The side's measures of novelty, and their cross-fitted values for its rows."""
@@ -65,12 +65,12 @@ class FrozenLearner:
         return fitted(side.rows), held_out
 
     def novelty(self, fitted: Novelty, rows: np.ndarray) -> np.ndarray:
-        return fitted.of(self._features[rows])
+        return in_parts(lambda part: fitted.of(self._features[part]), rows)
 
     def _candidates(self, rows: np.ndarray, labels: np.ndarray) -> list[Head]:
         def train(dropout: float) -> list[Head]:
             seed = int(digest(self._seed, rows)[:12], 16)
-            return train_heads(self._features[rows], labels, self._classes, self._settings, dropout, seed)
+            return train_heads(self._features, rows, labels, self._classes, self._settings, dropout, seed)
 
         runs = [self._once(digest(rows, labels, each), partial(train, each)) for each in self._settings.dropout]
         return [head for heads in runs for head in heads]

@@ -51,7 +51,7 @@ class Novelty:
 
 def fit_novelty(features: np.ndarray, decoy_features: np.ndarray) -> Novelty:
     own = torch.tensor(features)
-    (rows, width), (mean, scale) = own.shape, centre_and_scale(own)
+    (rows, width), (mean, scale) = own.shape, centre_and_scale(own, torch.arange(len(own)))
     scale *= torch.from_numpy(np.random.default_rng(0).choice(np.array([-1, 1], np.float32), width))
     own = standardised(own, mean, scale)
     folded = _folded(own).double()

@@ -8,7 +8,9 @@ from torch.nn import functional
 
 from skinfold.threads import raise_if_abandoned
 from skinfold.training.device import Device
+from skinfold.training.head import in_parts
 from skinfold.training.network import Classifier
+from skinfold.training.novelty import Novelty
 from skinfold.training.pixels import Pixels
 
 CROP = 0.875  # of each side, for the central views
@@ -52,6 +54,12 @@ def features_of(model: Classifier, batches: Iterable[torch.Tensor], device: Devi
             parts.append(model.features(images.to(device.torch).permute(0, 3, 1, 2).float()))
     model.train()
     return torch.cat(parts).cpu().numpy()
+
+
+def novelty_of(model: Classifier, measures: Novelty, pixels: Pixels, rows: np.ndarray, device: Device) -> np.ndarray:
+    return in_parts(
+        lambda part: measures.of(features_of(model, pixels.batches(part, batch_size(device)), device)), rows
+    )
 
 
 def plain_logits(model: Classifier, pixels: np.ndarray, device: Device) -> np.ndarray:
