@@ -43,7 +43,7 @@ class RayExecutor(Executor):
             able = self._posts if on_device else list({post.node: post for post in self._posts}.values())
             for post in able[: len(jobs)]:
                 if post not in posts:
-                    post.at_once, post.call = 0, post.worker.begin.remote(batch)
+                    post.at_once, post.running, post.call = 0, set(), post.worker.begin.remote(batch)
                     posts.append(post)
             (answered,), _ = ray.wait([post.call for post in posts])
             posts.append(post := posts.pop([each.call for each in posts].index(answered)))  # so that all get a turn
@@ -82,7 +82,6 @@ class RayExecutor(Executor):
         self._lost += 1
         if post.running:
             tally.note(f"A worker on {post.address} was lost. Resuming its {counted(len(post.running), 'job')}.")
-        post.running = set()
         if losses < MOST_LOSSES and any(node["Alive"] and node["NodeID"] == post.node for node in ray.nodes()):
             return post.fill()
         self._posts.remove(post)
