@@ -133,7 +133,7 @@ def test_one_couch_links_no_patients(tmp_path, colour):
     weave = sum(grain * gaussian_filter(random.normal(size=(420, 320, 1)), grain) for grain in (1.5, 4))
     couch = Image.fromarray((colour * (1 + 0.5 * weave)).clip(0, 255).astype(np.uint8))
     for n in range(12):
-        shape, (left, top) = Image.new("L", (150, 200)), random.integers(0, 20, 2)
+        shape, (left, top) = Image.new("L", (150, 200)), random.integers(0, 20, 2).tolist()
         ImageDraw.Draw(shape).ellipse((0, 0, 150, 200), 255)
         images[f"{n}"] = couch.crop((left, top, left + 300, top + 400))
         images[f"{n}"].paste(photograph(n).resize(shape.size), tuple(random.integers(20, 130, 2)), shape)

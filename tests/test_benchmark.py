@@ -27,7 +27,8 @@ from skinfold.training.network import Blueprint
 from skinfold.training.views import views_of
 
 SMALL = {"image_size": 32, "search.population": 2, "search.epochs": 1, "finetune.final_epochs": 1}
-OPTIONS = tiny(SMALL, recipe="mpox-benchmark", positive="Monkeypox", folds=2, epochs=2, trials=3)
+FP32 = {"precision": "fp32"}  # as the bundle is
+OPTIONS = tiny(SMALL | FP32, recipe="mpox-benchmark", positive="Monkeypox", folds=2, epochs=2, trials=3)
 MIXED = tiny(
     IDS_ONLY | {"image_size": 32, "members.test_resnet.learner": "finetune"}, folds=3, epochs=1, positive="Monkeypox"
 )
@@ -223,6 +224,7 @@ def test_a_job_that_diverges_fails_by_name_and_one_out_of_memory_goes_on_with_fe
     with pytest.raises(InputError, match="test_resnet diverged in fold 2"):
         skinfold.run(msld / "v1", tmp_path / "run", **MIXED | {"settings": MIXED["settings"] | {"workers": 2}})
     assert [path.parent.name for path in sorted(tmp_path.rglob("test_resnet.safetensors"))] == ["fold-1", "fold-3"]
+    assert len(calls) == 4
 
 
 def test_a_dry_run_times_the_search_and_the_fits(msld):

@@ -6,6 +6,7 @@ import torch
 from tuning import BENCHMARK, CPU, EVERYTHING, PLAIN, Problem
 
 from skinfold.decisions.scores import SCORES
+from skinfold.errors import InputError
 from skinfold.threads import in_threads, raise_if_abandoned
 from skinfold.training import finetune
 from skinfold.training.backbones import find_backbone
@@ -99,6 +100,17 @@ def test_sizes_are_timms_published_ones():
 def test_fewer_jobs_run_at_once_when_memory_is_short():
     assert Lanes(CPU, memory_each=CPU.memory, jobs=5, asked=0).count == 1
     assert Lanes(CPU, memory_each=1, jobs=3, asked=8).count == 3
+
+
+def test_a_job_is_refused_for_memory_only_once_it_has_run_alone():
+    def too_large():
+        beside.append(lanes.count)
+        raise torch.OutOfMemoryError
+
+    lanes, beside, said = Lanes(CPU, memory_each=1, jobs=3, asked=3), [], []
+    with pytest.raises(InputError, match="batch_size"):
+        lanes.run(too_large, said.append)
+    assert beside == [3, 2, 1] and len(said) == 2 and lanes.run(lambda: "small", said.append) == "small"
 
 
 def test_an_error_stops_the_other_threads():

@@ -26,6 +26,7 @@ from skinfold.study.members import find_members
 from skinfold.study.recipe import Recipe
 from skinfold.training import export
 from skinfold.training.head import Head
+from skinfold.training.views import views_of
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +51,15 @@ def test_a_frozen_bundle_gives_the_probabilities_of_torch(study, model):
     assert list(table)[:5] == ["path", "predicted", "p_even spot", "p_ragged spot", "status"]
     assert np.abs(table.filter(like="p_") - expected[-1]).max(axis=None) < 1e-4 < np.ptp(expected[-1, :, 0])
     assert table["predicted"].tolist() == [model.classes[each] for each in predicted[-1]]
+
+
+def test_the_accurate_recipes_bundle_gives_the_holdouts_probabilities(dataset, tmp_path):
+    settings = IDS_ONLY | {"precision": "fp32", "members.test_resnet.frozen_views": 3}
+    study = skinfold.run(dataset, tmp_path / "run", **tiny(settings, recipe="accurate", folds=2, holdout=0.2))
+    expected = study.tested("holdout").query("model == 'ensemble'")
+    found = skinfold.load_model(study.folder).predict(expected["path"])
+    assert found["p_even spot"].to_numpy() == pytest.approx(expected["p_even spot"].to_numpy(), abs=1e-4)
+    assert "2 for test_efficientnet, 3 for test_resnet." in study.report.read_text(encoding="utf-8")
 
 
 def test_the_bundle_holds_no_path_and_says_which_model_it_is(study, dataset):
@@ -182,9 +192,9 @@ def test_a_backbone_that_will_not_export_is_named_at_once_and_costs_no_result(tm
 
 
 def test_what_the_tracer_gets_wrong_goes_to_torch_export_and_keeps_no_path(monkeypatch):
-    wrong = export.views_graph(1, 32)
+    wrong = export.views_graph(views_of, 1, 32)
     monkeypatch.setattr(export, "_by_tracing", lambda *arguments: wrong)
-    graph = export.views_graph(2, 32)
+    graph = export.views_graph(views_of, 2, 32)
     image = np.random.default_rng(0).random((1, 3, 32, 32), np.float32)
     assert np.array_equal(export.open_graph(graph).run(None, {"image": image})[0][1], image[0, ..., ::-1])
     assert b".py" not in graph

@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+import cv2
 import numpy as np
 import pytest
 import safetensors.torch
@@ -12,7 +15,7 @@ from skinfold.training import backbones, learner
 from skinfold.training.backbones import find_backbone
 from skinfold.training.device import choose_device
 from skinfold.training.features import Extractor
-from skinfold.training.head import HeadSettings
+from skinfold.training.head import HeadSettings, train_heads
 from skinfold.training.learner import FrozenLearner, TrainingSide
 
 CPU = choose_device("cpu", "fp32")
@@ -89,12 +92,34 @@ def test_features_are_computed_once(tmp_path, monkeypatch):
     assert (extractor.features(store, keys[::-1]) == first[::-1]).all()
 
 
+@pytest.mark.parametrize("runner", [lambda extractor: extractor, by_torch])
+def test_each_view_is_the_features_of_a_turned_or_enlarged_image(runner):
+    extractor, square = runner(Extractor(find_backbone("test_resnet", "random"), 64, CPU, Cache())), PIXELS[0, :64, :64]
+    frames = [square, cv2.resize(square[8:56, 8:56].astype(np.float32), (64, 64))]
+    turned = [np.rot90(frames[number % 2], turns) for number, turns in enumerate([0, 2, 1, 3] * 2)]
+    expected = np.stack(turned[:4] + [each[:, ::-1] for each in turned[4:]]).astype(np.float32)
+    images = torch.from_numpy(expected).permute(0, 3, 1, 2)
+    assert next(extractor.embed([square], 8)) == pytest.approx(extractor._built().features(images).numpy(), abs=1e-4)
+
+
+@pytest.mark.parametrize("bf16", [False, True])
+def test_a_head_trains_on_every_view_of_its_own_rows_alone(bf16):
+    labels = np.arange(200) % 2
+    features = np.random.default_rng(0).normal(size=(200, 2, 2)).astype(np.float32)
+    features[:, [0, 1], [0, 1]] += 6 * labels[:, None] - 3  # each view has the class in another feature
+    features[100:] = np.nan
+    head = train_heads(features, np.arange(100), labels[:100], 2, replace(SETTINGS, bf16=bf16), 0, seed=0)[-1]
+    by_view = [head.logits(features[:100, view]) for view in range(2)]
+    assert all((each.argmax(axis=1) == labels[:100]).mean() > 0.95 for each in by_view)
+    assert head.logits(features[:100]) == pytest.approx(np.mean(by_view, axis=0), abs=1e-5)
+
+
 def test_the_head_learns_what_no_line_can_and_chooses_its_regularisation(monkeypatch):
     features = np.random.default_rng(0).normal(size=(500, 2)).astype(np.float32)
     labels, folds = 1 * (features.prod(axis=1) > 0), np.arange(500) % 5
     trained, train = [], learner.train_heads
     monkeypatch.setattr(learner, "train_heads", lambda *given: trained.append(1) or train(*given))
-    frozen = FrozenLearner(features, 2, SETTINGS, seed=0)
+    frozen = FrozenLearner(features[:, None], 2, SETTINGS, seed=0)
     for fold in range(2):
         rows = np.flatnonzero(folds != fold)
         head, held_out = frozen.fit(TrainingSide(rows, labels[rows], folds[rows]))

@@ -16,7 +16,7 @@ from skinfold.training.finetune import FineTuner
 TINTS = {"MEL": (1, 0.7, 0.7), "NV": (0.7, 1, 0.7), "BCC": (0.7, 0.7, 1), "DF": (1, 1, 1), "SCC": (1, 0.7, 0.8)}
 SETTINGS = {"image_size": 32, "holdout": 0.25, "referral.sensitivity": 0.6, "members.test_resnet.family": "Plain CNN"}
 SETTINGS |= {"members.test_efficientnet.learner": "frozen", "finetune.batch_size": 8, "validation": 0.34}
-HAM = tiny(SETTINGS, recipe="ham20000", folds=2, epochs=2)
+HAM = tiny(SETTINGS | {"precision": "fp32"}, recipe="ham20000", folds=2, epochs=2)
 
 
 def lesion(seed, kind):

@@ -22,12 +22,12 @@ class File(Table):
 
 
 class Member(Table):
-    """Its logits are the mean over the first `views` views, and its novelty is the first view's."""
+    """Its logits are the mean over what `views` makes of an image, and its novelty is the first view's."""
 
     name: str
     network: File
     head: File
-    views: int
+    views: File | None
 
 
 class Preprocessing(Table):
@@ -50,7 +50,6 @@ class Description(Table):
     skinfold: str
     classes: list[str]
     preprocessing: Preprocessing
-    views: File | None
     members: list[Member]
     decider: dict[str, Any]
     card: Card

@@ -57,7 +57,7 @@ class Model:
         self.folder, self.description = bundle.folder, bundle.describe()
         self.classes, self.card = self.description.classes, self.description.card
         self._decider, members = Decider.from_json(self.description.decider), self.description.members
-        files = [*(file for each in members for file in (each.network, each.head)), self.description.views]
+        files = [file for each in members for file in (each.network, each.head, each.views)]
         self._graphs = dict(in_threads(lambda file: (file, open_graph(bundle.read(file))), filter(None, files)))
         self._decoding = threading.Semaphore(cores())  # a large file's pixels take hundreds of megabytes
 
@@ -129,13 +129,11 @@ class Model:
 
     def _run(self, pixels: np.ndarray, plain: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """The members' logits and novelty, as members x 1 x values. With `plain`, from one view."""
-        views = as_input(pixels)
-        if self.description.views and not plain:
-            (views,) = self._graphs[self.description.views].run(None, {"image": views})
-        logits, novelty = [], []
+        image, logits, novelty = as_input(pixels), [], []
         for member in self.description.members:
+            (views,) = self._graphs[member.views].run(None, {"image": image}) if member.views and not plain else [image]
             network, head = self._graphs[member.network], self._graphs[member.head]
-            features = (network.run(None, {"image": view[None]})[0] for view in views[: member.views])
+            features = (network.run(None, {"image": view[None]})[0] for view in views)
             outputs = [head.run(None, {"features": each}) for each in features]
             logits.append(np.mean([each[0] for each in outputs], axis=0, dtype=float))
             novelty.append(outputs[0][1])

@@ -46,7 +46,7 @@ def seconds_for_heads(recipe: Recipe, images: int, width: int, fits: int) -> flo
     """From one epoch over as many features as all the members have."""
     settings = head_settings(recipe)
     rows = min(images * (recipe.folds - 1) // recipe.folds, 2000)
-    features = np.random.default_rng(0).random((rows, width), np.float32)
+    features = np.random.default_rng(0).random((rows, 1, width), np.float32)
     taken = []
     with threads_each(1):
         for epochs in (1, 1, 3):  # the first warms up

@@ -55,4 +55,4 @@ def _features(extractor: Extractor, models: SavedModels, keys: list[str], square
         extractor.remembered(f"{key}-occluded-{_WINDOWS}", partial(np.asarray, own[1:]))
         for key, own in zip(keys, squares, strict=True)
     ]
-    return np.concatenate([extractor.features(models.store, keys)[:, None], blurred], axis=1)
+    return np.concatenate([extractor.features(models.store, keys)[:, :1], blurred], axis=1)

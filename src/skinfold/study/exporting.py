@@ -15,6 +15,8 @@ from skinfold.study.members import Members
 from skinfold.study.saved import SavedModels
 from skinfold.training import export
 from skinfold.training.device import choose_device
+from skinfold.training.embedding import frozen_views
+from skinfold.training.views import views_of
 from skinfold.version import __version__
 
 _LEAST_WEIGHT = 1e-6  # a member with less changes no probability, and would only cost time
@@ -55,8 +57,6 @@ class Exporter:
         (self._bundle.folder / DESCRIPTION).unlink(missing_ok=True)
         try:
             members = [self._member(name) for name in named]
-            most = max(each.views for each in members)
-            views = self._bundle.add("views.onnx", export.views_graph(most, size)) if most > 1 else None
         except export.NotExported as cause:
             provenance["model"]["failure"] = str(cause)
             for graph in self._bundle.folder.glob("*.onnx"):
@@ -69,7 +69,6 @@ class Exporter:
                 skinfold=__version__,
                 classes=self.study.class_names,
                 preprocessing=Preprocessing(size=size, least_side=square_view(size).least_side),
-                views=views,
                 members=members,
                 decider=decider.only(used).to_json(),
                 card=card,
@@ -81,17 +80,24 @@ class Exporter:
         return Bundle(self.study.folder / FOLDER)
 
     def _member(self, name: str) -> Member:
-        models, fit, views = self.models, self.study.provenance["final_model"], 1
+        models, fit = self.models, self.study.provenance["final_model"]
         try:
             if extractor := next((each for each in models.members.frozen if each.backbone.name == name), None):
                 network, logits_from = extractor.graph(), models.head(fit, name).logits_from
+                change, count = frozen_views, extractor.views
             else:
                 blueprint = next(each for each in models.members.tuned if each.backbone.name == name)
                 model = models.network(fit, blueprint, choose_device("cpu", "fp32")).requires_grad_(False)
                 network, logits_from = export.network_graph(model, blueprint.image_size), model.logits_from
-                views = models.recipe.tuning_of(name).views
+                change, count = views_of, models.recipe.tuning_of(name).views
             head = export.head_graph(logits_from, models.novelty(fit, name))
+            views = export.views_graph(change, count, models.recipe.image_size) if count > 1 else None
         except export.NotExported as cause:
             raise export.NotExported(f"{name} does not export to ONNX ({cause})") from None
         add = self._bundle.add
-        return Member(name=name, network=add(f"{name}.onnx", network), head=add(f"{name}.head.onnx", head), views=views)
+        return Member(
+            name=name,
+            network=add(f"{name}.onnx", network),
+            head=add(f"{name}.head.onnx", head),
+            views=add(f"{name}.views.onnx", views) if views else None,
+        )

@@ -18,7 +18,7 @@ def extract(extractors: list[Extractor], store: ImageStore, keys: list[str], exe
         count = max(-(-len(missing) // (_BATCHES * extractor.batch)), min(executor.workers, len(missing)))
         shards = [missing[start::count] for start in range(count)]
         jobs = [Job(None, partial(_extract, extractor, store, shard), len(shard)) for shard in shards]
-        executor.run(extractor.backbone.name, Batch(jobs), partial(nullcontext, 1))
+        executor.run(extractor.backbone.name, Batch(jobs), lambda: nullcontext(1))
 
 
 def _extract(extractor: Extractor, store: ImageStore, keys: list[str], tell: Tell) -> Arrays:

@@ -25,7 +25,7 @@ class Job:
     steps: int = 1
 
     def saved(self) -> Arrays | None:
-        arrays = self.result and self.result.read()
+        arrays = self.result.read() if self.result else None
         return arrays and self._finished(arrays)
 
     def run(self, tell: Tell = lambda news: None) -> Arrays:

@@ -35,7 +35,9 @@ def find_members(recipe: Recipe, device_name: str, download: bool = True) -> Mem
         find_backbone(name, recipe.weights.get(name), recipe.member(name).tag, download) for name in recipe.backbones
     ]
     frozen = [
-        Extractor(each, recipe.image_size, device, Cache()) for each in backbones if each.name not in recipe.fine_tuned
+        Extractor(each, recipe.image_size, device, Cache(), recipe.member(each.name).frozen_views)
+        for each in backbones
+        if each.name not in recipe.fine_tuned
     ]
     tuned = [Blueprint(each, recipe.image_size) for each in backbones if each.name in recipe.fine_tuned]
     for each in tuned:

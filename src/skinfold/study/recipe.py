@@ -17,6 +17,7 @@ from skinfold.settings import Table
 from skinfold.training.tuning import SearchSettings, Tuning
 
 Learner = Literal["frozen", "finetune"]
+FrozenViews = Annotated[int, Field(ge=1, le=8)]
 
 
 class AuditRecipe(Table):
@@ -68,6 +69,7 @@ class MemberRecipe(Tuning):
     """
 
     learner: Learner
+    frozen_views: FrozenViews
     tag: str | None = None
     family: str | None = None
 
@@ -84,6 +86,7 @@ class Recipe(Table):
     classes: list[str]
     backbones: list[str] = Field(min_length=1)
     learner: Learner
+    frozen_views: FrozenViews
     image_size: int = Field(ge=32, le=1024)
     precision: Literal["auto", "fp32", "bf16"]
     workers: int = Field(ge=0, le=16)
@@ -109,7 +112,8 @@ class Recipe(Table):
     def member(self, name: str) -> MemberRecipe:
         """A table of [members] applies to the backbone of that name, with any tag."""
         own = self.members.get(architecture(name), {}) | self.members.get(name, {})
-        return MemberRecipe.model_validate({"learner": self.learner} | self.finetune.model_dump() | own)
+        common = {"learner": self.learner, "frozen_views": self.frozen_views} | self.finetune.model_dump()
+        return MemberRecipe.model_validate(common | own)
 
     def tuning_of(self, name: str) -> Tuning:
         return Tuning(**self.member(name).model_dump(include=set(Tuning.model_fields)))

@@ -18,8 +18,9 @@ _NAMED_BY_USER = ("labels", "weights")  # tables whose keys may hold dots
 
 
 def recipes() -> dict[str, str]:
-    """The built-in recipes' names and descriptions."""
-    return {path.stem: _read(path)["description"] for path in sorted(_BUILT_IN.glob("*.toml"))}
+    """The built-in recipes' names and descriptions, the default first."""
+    paths = sorted(_BUILT_IN.glob("*.toml"), key=lambda path: (path.stem != "default", path))
+    return {path.stem: _read(path)["description"] for path in paths}
 
 
 def recipe_text(name: str) -> str:
@@ -123,7 +124,7 @@ def _override(settings: dict[str, Any], key: str, value: Any) -> None:
         except tomllib.TOMLDecodeError:
             value = [part.strip() for part in value.strip("[]").split(",")] if is_list else value
     table[name] = [value] if is_list and not isinstance(value, list | tuple | dict) else value
-    if first in ("finetune", "learner"):  # else a member's own value, or the search, would silently win
+    if first in ("finetune", "learner", "frozen_views"):  # else a member's own value, or the search, would silently win
         for other in (*settings["members"].values(), settings["search"]["space"]):
             other.pop(name, None)
 

@@ -63,7 +63,7 @@ class SavedModels(Portable):
         for extractor in self.members.frozen:
             name, features = extractor.backbone.name, extractor.features(self.store, keys)
             found |= {(fit, name): {"logits": in_parts(self.head(fit, name).logits, features)} for fit in fits}
-            found[final, name]["novelty"] = in_parts(self.novelty(final, name).of, features)
+            found[final, name]["novelty"] = in_parts(self.novelty(final, name).of, features[:, 0])
         if wanted := [(fit, blueprint) for blueprint in self.members.tuned for fit in fits]:
 
             def job(fit: str, blueprint: Blueprint) -> Job:

@@ -4,17 +4,17 @@ from typing import Any
 
 import torch
 from timm.models import VisionTransformer
+from torch.nn import functional
 
 RECIPE = 1  # part of the features' cache key; changes whenever `Embedder` would give other numbers
 
 _MOST_STAGES = 6  # a network with more has a stack of like blocks, and is tapped at `_DEPTHS`
 _DEPTHS = (0.25, 0.5, 0.83, 1.0)
+_TURNS = [(0, []), (0, [2, 3]), (1, [2]), (1, [3]), (0, [3]), (0, [2]), (1, [2, 3]), (1, [])]  # transposed; flips
 _WIDEST = 800  # channels; of a wider map only the mean is kept
 
 
 class Embedder(torch.nn.Module):
-    """Takes bytes as images x height x width x 3."""
-
     mean: torch.Tensor
     std: torch.Tensor
 
@@ -24,12 +24,25 @@ class Embedder(torch.nn.Module):
         for name in ("mean", "std"):
             self.register_buffer(name, 255 * torch.tensor(network.pretrained_cfg[name]).view(1, 3, 1, 1))
 
-    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
-        return self.features(pixels.permute(0, 3, 1, 2).float())  # channels-last, as the bytes are
-
     def features(self, images: torch.Tensor) -> torch.Tensor:
         """Of images x 3 x height x width, from 0 to 255."""
         return pooled(self.network, (images - self.mean) / self.std)
+
+
+def frozen_views(images: torch.Tensor, count: int) -> list[torch.Tensor]:
+    """The first `count` of 8: the image turned by 0, 180, 90 and 270 degrees, then mirrored. Every other is enlarged.
+
+    The enlarged ones show the middle three quarters. A second scale tells a frozen network more than a second turn.
+    """
+    frames, side = [images], int(images.shape[-1])
+    if count > 1:
+        middle = slice(side // 8, side - side // 8)
+        frames.append(functional.interpolate(images[..., middle, middle], side, mode="bilinear"))
+    views = []
+    for number, (is_turned, axes) in enumerate(_TURNS[:count]):
+        frame = frames[number % 2].transpose(2, 3) if is_turned else frames[number % 2]
+        views.append(frame.flip(axes) if axes else frame)
+    return views
 
 
 def pooled(network: Any, images: torch.Tensor, output_first: bool = False) -> torch.Tensor:

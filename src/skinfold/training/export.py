@@ -14,7 +14,6 @@ from skinfold.images.decoys import decoys
 from skinfold.model.graphs import open_graph
 from skinfold.training.network import Blueprint
 from skinfold.training.novelty import Novelty
-from skinfold.training.views import views_of
 
 OPSET = 18
 _TOLERANCE = 1e-3  # of the largest output
@@ -45,7 +44,7 @@ def head_graph(logits_from: Callable[[torch.Tensor], torch.Tensor], novelty: Nov
     return _graph(both, examples, "features", ["logits", "novelty"])
 
 
-def views_graph(count: int, size: int) -> bytes:
+def views_graph(views_of: Callable[[torch.Tensor, int], list[torch.Tensor]], count: int, size: int) -> bytes:
     return _graph(_Function(lambda image: torch.cat(views_of(image, count))), _images(size), "image", ["views"])
 
 

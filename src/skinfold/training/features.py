@@ -26,10 +26,10 @@ from skinfold.training.export import OPSET, NotExported, network_graph
 class Extractor(Portable):
     """One backbone at one size on one device. `kind` names everything that its features depend on."""
 
-    def __init__(self, backbone: Backbone, size: int, device: Device, cache: Cache) -> None:
-        self.backbone, self.size, self.device, self._cache = backbone, size, device, cache
-        depends_on = backbone.tag, backbone.sha256, size, device.torch.type, device.precision, embedding.RECIPE
-        self.kind = f"features-{digest(*depends_on)[:16]}"
+    def __init__(self, backbone: Backbone, size: int, device: Device, cache: Cache, views: int = 1) -> None:
+        self.backbone, self.size, self.device, self._cache, self.views = backbone, size, device, cache, views
+        self._network = backbone.tag, backbone.sha256, size, embedding.RECIPE
+        self.kind = f"features-{digest(*self._network, device.torch.type, device.precision, views)[:16]}"
         self.batch = 4 if device.torch.type == "cpu" else 32
         self._not_exported = ""
 
@@ -37,15 +37,15 @@ class Extractor(Portable):
         return [key for key in dict.fromkeys(keys) if not self._cache.has(self.kind, key)]
 
     def extract(self, store: ImageStore, keys: Sequence[str]) -> Iterator[np.ndarray]:
-        """Each image's features, as they go into the cache."""
+        """Each image's features, as views x width, as they go into the cache."""
         view = square_view(self.size)
         pixels = in_threads(lambda key: store.get(view, key)["rgb"], keys)
-        for key, row in zip(keys, self.embed(pixels) if keys else (), strict=True):
+        for key, row in zip(keys, self.embed(pixels, self.views) if keys else (), strict=True):
             self._cache.put(self.kind, key, {"features": row})
             yield row
 
     def features(self, store: ImageStore, keys: Sequence[str]) -> np.ndarray:
-        """A row for each key, from the cache. One that is not there, or is damaged, is extracted now."""
+        """Images x views x width, from the cache. An image that is missing or damaged there is extracted now."""
 
         def row_of(key: str) -> np.ndarray:
             entry = self._cache.get(self.kind, key)
@@ -63,11 +63,12 @@ class Extractor(Portable):
         return entry["features"]
 
     def of_pixels(self, pixels: np.ndarray) -> np.ndarray:
-        return np.stack(list(self.embed(pixels)))
+        """Squares x width, from one view."""
+        return np.concatenate(list(self.embed(pixels, 1)))
 
-    def embed(self, squares: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        """Features for each square of pixels."""
-        for row in self._by_graph(squares) if self._session else self._by_torch(squares):
+    def embed(self, squares: Iterable[np.ndarray], views: int) -> Iterator[np.ndarray]:
+        """Views x width for each square of pixels."""
+        for row in (self._by_graph if self._session else self._by_torch)(squares, views):
             if not np.isfinite(row).all():
                 raise InputError(
                     f"{self.backbone.name} gives features that are not numbers. "
@@ -79,7 +80,7 @@ class Extractor(Portable):
         """The network in ONNX, which is the same in every study, and so is cached. Raises `NotExported`."""
         if self._not_exported:
             raise NotExported(self._not_exported)
-        if not (entry := self._cache.get("graphs", key := digest(self.kind, OPSET))):
+        if not (entry := self._cache.get("graphs", key := digest(*self._network, OPSET))):
             try:
                 entry = {"onnx": np.frombuffer(network_graph(self._built(), self.size), np.uint8)}
             except NotExported as cause:
@@ -98,21 +99,32 @@ class Extractor(Portable):
         self.of_pixels(squares)  # every worker warms up
         start = time.perf_counter()
         images = len(self.of_pixels(np.concatenate([squares, squares])))
-        return (time.perf_counter() - start) / images
+        return (time.perf_counter() - start) / images * self.views
 
-    def _by_graph(self, squares: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    def _by_graph(self, squares: Iterable[np.ndarray], views: int) -> Iterator[np.ndarray]:
         session = self._session
-        return in_threads(lambda square: session.run(None, {"image": as_input(square)})[0][0], squares)
 
-    def _by_torch(self, squares: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        def forward(square: np.ndarray) -> np.ndarray:
+            images = embedding.frozen_views(torch.from_numpy(as_input(square)), views)
+            return np.concatenate([session.run(None, {"image": each.contiguous().numpy()})[0] for each in images])
+
+        with threads_each(1):
+            yield from in_threads(forward, squares)
+
+    def _by_torch(self, squares: Iterable[np.ndarray], views: int) -> Iterator[np.ndarray]:
         embedder, waiting = self._embedder, iter(squares)
 
+        @torch.inference_mode()
         def forward(pixels: list[np.ndarray]) -> np.ndarray:
             # Every batch has one shape, so that an image's features never depend on what it was batched with.
             padded = np.zeros((self.batch, *pixels[0].shape), np.uint8)
             padded[: len(pixels)] = pixels
-            with torch.inference_mode(), torch.autocast(self.device.torch.type, torch.bfloat16, self.device.bf16):
-                return embedder(torch.from_numpy(padded).to(self.device.torch))[: len(pixels)].cpu().numpy()
+            images = embedding.frozen_views(
+                torch.from_numpy(padded).to(self.device.torch).permute(0, 3, 1, 2).float(), views
+            )
+            with torch.autocast(self.device.torch.type, torch.bfloat16, self.device.bf16):
+                rows = [embedder.features(each.contiguous(memory_format=torch.channels_last)) for each in images]
+            return torch.stack(rows, dim=1)[: len(pixels)].cpu().numpy()
 
         with threads_each(max(1, cores() // self._workers)):
             for rows in in_threads(forward, iter(lambda: list(islice(waiting, self.batch)), []), self._workers):
@@ -131,8 +143,8 @@ class Extractor(Portable):
         return None
 
     @cached_property
-    def _embedder(self) -> torch.nn.Module:
+    def _embedder(self) -> embedding.Embedder:
         return self._built().to(self.device.torch, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def _built(self) -> torch.nn.Module:
+    def _built(self) -> embedding.Embedder:
         return embedding.Embedder(self.backbone.build(self.size))

@@ -47,7 +47,9 @@ class Head:
         return int(self.arrays["epochs"])
 
     def logits(self, features: np.ndarray) -> np.ndarray:
-        return self.logits_from(torch.from_numpy(features)).double().numpy()
+        """Of images x width, or the mean over the views of images x views x width."""
+        logits = self.logits_from(torch.from_numpy(features)).double().numpy()
+        return logits.mean(axis=1) if logits.ndim == 3 else logits
 
     def logits_from(self, features: torch.Tensor) -> torch.Tensor:
         mean, scale, *layers = (torch.tensor(self.arrays[name]) for name in ("mean", "scale", *_LAYERS))
@@ -65,14 +67,16 @@ def train_heads(
 ) -> list[Head]:
     """One training run on `rows`, and the head that it gives after each of `settings.stops` epochs.
 
+    `features` is images x views x width, and each step takes a random view of each of its images.
     The rate is constant and a head is the mean of the weights over the later half of its epochs
     (Izmailov et al. 2018), so the shorter runs come free with the longest.
     """
     random = torch.Generator().manual_seed(seed)
     # Batches come straight from the features of all the images, which every fit shares.
-    inputs, own, targets = torch.from_numpy(features), torch.tensor(rows), torch.from_numpy(labels).long()
-    count, width = len(rows), features.shape[1]
-    mean, scale = centre_and_scale(inputs, own)
+    count, (_, views, width) = len(rows), features.shape
+    inputs, targets = torch.from_numpy(features).view(-1, width), torch.from_numpy(labels).long()
+    own = torch.tensor(rows)[:, None] * views + torch.arange(views)
+    mean, scale = centre_and_scale(inputs, own.flatten())
 
     def uniform(*shape: int) -> torch.Tensor:
         return torch.rand(shape, generator=random)
@@ -94,11 +98,12 @@ def train_heads(
     sums = {epochs: [torch.zeros_like(layer) for layer in layers] for epochs in settings.stops}
     for epoch in range(settings.epochs):
         windows = torch.randint(_MASKS - _LARGEST_BATCH, (steps,), generator=random).tolist()
+        seen = own.gather(1, torch.randint(views, (count, 1), generator=random))[:, 0] if views > 1 else own[:, 0]
         for step, batch in enumerate(torch.randperm(count, generator=random).tensor_split(steps)):
             warm_up = min(1.0, (epoch * steps + step + 1) / (2 * steps))
             optimiser.param_groups[0]["lr"] = settings.learning_rate * warm_up
             mask = masks[windows[step] :][: len(batch)]
-            scores = standardised(inputs.index_select(0, own[batch]), mean, scale)
+            scores = standardised(inputs.index_select(0, seen[batch]), mean, scale)
             with torch.autocast("cpu", torch.bfloat16, settings.bf16):
                 logits = _forward(scores.mul_(mask[:, :width]), layers, mask[:, width:]).float()
             optimiser.zero_grad()

@@ -26,7 +26,7 @@ class TrainingSide:
 
 
 class FrozenLearner:
-    """Heads on one backbone's features. Folds that need the same fit share it, from any thread."""
+    """Heads on one backbone's features (images x views x width). Folds that need one fit share it, in any thread."""
 
     def __init__(self, features: np.ndarray, classes: int, settings: HeadSettings, seed: int) -> None:
         self._features, self._classes, self._settings, self._seed = features, classes, settings, seed
@@ -56,7 +56,7 @@ class FrozenLearner:
         """The side's measures of novelty, and their cross-fitted values for its rows."""
 
         def fitted(rows: np.ndarray) -> Novelty:
-            return self._once(digest(rows), lambda: fit_novelty(self._features[rows[:MOST_ROWS]], decoys))
+            return self._once(digest(rows), lambda: fit_novelty(self._features[rows[:MOST_ROWS], 0], decoys))
 
         held_out = np.empty((len(side.rows), 2))
         for fold in np.unique(side.inner):
@@ -65,7 +65,7 @@ class FrozenLearner:
         return fitted(side.rows), held_out
 
     def novelty(self, fitted: Novelty, rows: np.ndarray) -> np.ndarray:
-        return in_parts(lambda part: fitted.of(self._features[part]), rows)
+        return in_parts(lambda part: fitted.of(self._features[part, 0]), rows)
 
     def _candidates(self, rows: np.ndarray, labels: np.ndarray) -> list[Head]:
         def train(dropout: float) -> list[Head]:

@@ -4,6 +4,7 @@ import uuid
 from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,8 @@ class RayExecutor(Executor):
         return {"executor": "ray", "workers": self.workers, "workers_lost": self._lost}
 
     def _outcomes(self, jobs: list[Job], setup: Setup, tally: Tally, on_device: bool) -> list[Outcome]:
-        batch, waiting, outcomes = ray.put((jobs, setup)), deque(range(len(jobs))), {}
+        batch, waiting = ray.put((jobs, setup)), deque(range(len(jobs)))
+        outcomes: dict[int, Outcome] = {}
         losses: Counter[Post] = Counter()
         posts: list[Post] = []
         while len(outcomes) < len(jobs):
@@ -63,7 +65,7 @@ class RayExecutor(Executor):
                 elif kind == NEWS:
                     tally.tell(number, value)
                 elif kind == DONE:
-                    outcomes[number] = value
+                    outcomes[number] = deepcopy(value)  # or its arrays would keep their place in Ray's store
                     post.running.remove(number)
                     tally.finish(number)
                 elif kind == FAILED:
