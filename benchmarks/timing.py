@@ -5,7 +5,9 @@ import os
 import platform
 import subprocess
 import sys
+import threading
 import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,17 +38,37 @@ def yardstick_rate() -> float:
 
 
 def cost_of(*arguments: object, cache: Path) -> Cost:
-    """Wall time of one `skinfold` command, and the peak resident memory of it and its children together."""
-    start, peak = time.perf_counter(), 0
-    command = [sys.executable, "-m", "skinfold", *map(str, arguments)]
-    process = psutil.Popen(command, env=os.environ | {"SKINFOLD_CACHE": str(cache)}, stdout=sys.stderr)
-    while True:
-        with contextlib.suppress(psutil.Error):
-            peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]))
-        with contextlib.suppress(psutil.TimeoutExpired):
-            if process.wait(0.2):
-                sys.exit(f"Failed: {' '.join(command)}")
-            return Cost(time.perf_counter() - start, peak / 2**30)
+    """Of one `skinfold` command."""
+    return cost_of_python("-m", "skinfold", *arguments, cache=cache)
+
+
+def cost_of_python(*arguments: object, cache: Path) -> Cost:
+    """Wall time of one Python process, and the peak resident memory of it and its children together."""
+    command, start = [sys.executable, *map(str, arguments)], time.perf_counter()
+    process = subprocess.Popen(command, env=os.environ | {"SKINFOLD_CACHE": str(cache)}, stdout=sys.stderr)
+    with watched(psutil.Process(process.pid)) as gib:
+        if process.wait():
+            sys.exit(f"Failed: {' '.join(command)}")
+        return Cost(time.perf_counter() - start, gib())
+
+
+@contextlib.contextmanager
+def watched(process: psutil.Process) -> Iterator[Callable[[], float]]:
+    """Yields a function that gives the peak so far, in GiB."""
+    done, peak = threading.Event(), 0
+
+    def watch() -> None:
+        nonlocal peak
+        pause = 0.02
+        while not done.wait(pause := min(0.2, 1.2 * pause)):
+            with contextlib.suppress(psutil.Error):
+                peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]))
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield lambda: peak / 2**30
+    finally:
+        done.set()
 
 
 def machine() -> str:
