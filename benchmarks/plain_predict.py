@@ -17,7 +17,7 @@ from skinfold.study.executor import Executor
 from skinfold.study.members import members_of_run
 from skinfold.study.recipe import Recipe
 from skinfold.study.saved import SavedModels
-from skinfold.training.embedding import Embedder
+from skinfold.training.embedding import Embedder, frozen_views
 from skinfold.training.views import views_of
 
 
@@ -34,7 +34,8 @@ def main(run: str, folder: str) -> None:
     def logits(name: str, images: torch.Tensor) -> np.ndarray:
         if name in frozen:
             embedder, head = frozen[name]
-            return head.logits(embedder.features(images).numpy())
+            views = frozen_views(images, recipe.member(name).frozen_views)
+            return np.mean([head.logits(embedder.features(view).numpy()) for view in views], axis=0)
         return np.mean([tuned[name](view) for view in views_of(images, recipe.tuning_of(name).views)], axis=0)
 
     paths, decider = sorted(Path(folder).iterdir()), saved.decider(fit)

@@ -36,7 +36,8 @@ def pipeline(seed: int) -> np.ndarray:
     from skinfold.training.head import HeadSettings
     from skinfold.training.learner import FrozenLearner
 
-    random, recipe = np.random.default_rng(seed), load_recipe("default", {"backbones": ["one"]})
+    random = np.random.default_rng(seed)
+    recipe = load_recipe("default", {"backbones": ["one"]})
 
     def drawn(population: Population) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         labels, groups = population.patients(random)
@@ -44,7 +45,8 @@ def pipeline(seed: int) -> np.ndarray:
         return (signal + population.noise(random, groups, FEATURES)).astype(np.float32), labels, groups
 
     (features, labels, groups), (new, new_labels, _) = drawn(Population()), drawn(Population(groups=10_000, images=1))
-    learner, ensembles, truths = FrozenLearner(features, 2, HeadSettings(**recipe.head.model_dump()), seed), [], []
+    learner = FrozenLearner(features[:, None], 2, HeadSettings(**recipe.head.model_dump()), seed)
+    ensembles, truths = [], []
     for split in make_splits(labels, groups, 1 + assign_folds(labels, groups, recipe.folds, seed), seed):
         head, held_out = learner.fit(split.side)
         results = {(split.name, "one"): {"held_out": held_out, "test": learner.logits(head, split.test)}}
