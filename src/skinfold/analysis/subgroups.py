@@ -21,23 +21,18 @@ def subgroup_tables(cases: Cases) -> dict[str, pd.DataFrame]:
     # Levels are made from all the splits' images, so that a band means the same in each.
     levels = {name: levels_of(cases.attributes[name], cases.groups).loc[rows["path"]].array for name in columns}
     parts = [(name, level, part) for name in columns for level, part in rows.groupby(levels[name], observed=True)]
-    described = [(cases.split, name, level, len(part), part["group"].nunique()) for name, level, part in parts]
-    found = in_threads(lambda each: _estimates(each[2], cases), parts)
-    subgroups = [
-        (*about, int(_is_small(part, cases.classes)), *row)
-        for about, (*_, part), estimates in zip(described, parts, found, strict=True)
-        for row in estimates
-        if len(part) < len(rows)
-    ]
+
+    def described(name: str, level: object, part: pd.DataFrame) -> tuple:
+        return cases.split, name, level, len(part), part["group"].nunique()
+
+    def scored(name: str, level: object, part: pd.DataFrame) -> list[tuple]:
+        about = *described(name, level, part), int(_is_small(part, cases.classes))
+        return [(*about, *row) for row in _estimates(part, cases)]
+
+    found = in_threads(lambda each: scored(*each), (each for each in parts if len(each[2]) < len(rows)))
+    subgroups = [row for own in found for row in own]
     characteristics = [
-        (
-            cases.split,
-            name,
-            level,
-            len(part),
-            part["group"].nunique(),
-            *(part["label"].eq(c).sum() for c in cases.classes),
-        )
+        (*described(name, level, part), *(part["label"].eq(c).sum() for c in cases.classes))
         for name, level, part in [("", "", rows), *parts]
     ]
     about = ["split", "column", "subgroup", "images", "groups"]

@@ -3,7 +3,7 @@
 from skinfold.errors import counted, quoted
 from skinfold.report import sentences
 from skinfold.report.audit_sentences import rejection_counts
-from skinfold.report.pages import write_scored
+from skinfold.report.pages import scored_summary, write_scored
 from skinfold.report.results import CV, HOLDOUT, Validation
 
 
@@ -19,9 +19,7 @@ def write_validation_report(result: Validation) -> None:
 
 
 def validation_summary(result: Validation) -> list[str]:
-    """The terminal's account of a finished validation."""
-    aside = [f"Set aside {count:,}: {reason}." for reason, count in rejection_counts(result.rejected)]
-    return [*aside, *sentences.metric_lines(result), "", *_cautions(result), *_answer(result)]
+    return scored_summary(result, _cautions(result) + _answer(result))
 
 
 def _cautions(result: Validation) -> list[str]:

@@ -3,7 +3,7 @@
 from skinfold.errors import counted
 from skinfold.report import sentences
 from skinfold.report.audit_sentences import rejection_counts
-from skinfold.report.pages import write_scored
+from skinfold.report.pages import scored_summary, write_scored
 from skinfold.report.results import Scores
 
 
@@ -17,9 +17,7 @@ def write_score_report(result: Scores) -> None:
 
 
 def score_summary(result: Scores) -> list[str]:
-    """The terminal's account."""
-    aside = [f"Set aside {count:,}: {reason}." for reason, count in rejection_counts(result.rejected)]
-    return [*aside, *sentences.metric_lines(result), "", *_cautions(result), *_answer(result)]
+    return scored_summary(result, _cautions(result) + _answer(result))
 
 
 def _answer(result: Scores) -> list[str]:

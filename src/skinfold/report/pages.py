@@ -95,6 +95,12 @@ def summary(study: Study) -> list[str]:
     return [*audit_sentences(study, named=True), "", *sentences.metric_lines(study), "", *scores]
 
 
+def scored_summary(result: Scores, sentences_after: list[str]) -> list[str]:
+    """The terminal's account of a validation, or of predictions made elsewhere."""
+    aside = [f"Set aside {count:,}: {reason}." for reason, count in rejection_counts(result.rejected)]
+    return [*aside, *sentences.metric_lines(result), "", *sentences_after]
+
+
 def where(result: Results) -> list[str]:
     places = {"Report (safe to send)": result.report}
     places |= {"Review (has photographs)": result.review} if isinstance(result, Audit) else {}

@@ -16,7 +16,7 @@ from skinfold.files import PARTIAL
 from skinfold.progress import Progress
 from skinfold.study.cluster.connection import connected
 from skinfold.study.cluster.posts import Post, find_posts
-from skinfold.study.cluster.worker import DONE, FAILED, NEWS, READY, Report, versions
+from skinfold.study.cluster.worker import DONE, FAILED, NEWS, READY, Event, Report, versions
 from skinfold.study.executor import Executor, Setup, Tally
 from skinfold.study.jobs import Job, Outcome
 from skinfold.training.device import Device
@@ -25,6 +25,38 @@ MOST_LOSSES = 3  # of one post's workers in one batch
 START_SECONDS = 120
 
 _LOST = (RayActorError, ActorUnschedulableError, ray.exceptions.OutOfMemoryError)
+
+
+class _Ledger:
+    """Which of a batch's jobs wait for a worker, and what became of those that have ended."""
+
+    def __init__(self, count: int, tally: Tally) -> None:
+        self._waiting, self._tally = deque(range(count)), tally
+        self.outcomes: dict[int, Outcome] = {}
+
+    def hand_out(self, post: Post, most: int) -> None:
+        room = min(post.at_once, most) - len(post.running)
+        given = [self._waiting.popleft() for _ in range(min(room, len(self._waiting)))]
+        post.running.update(given)
+        post.call = post.worker.exchange.remote(given)
+
+    def take_back(self, post: Post) -> None:
+        for number in post.running:
+            self._tally.undo(number)
+            self._waiting.appendleft(number)
+
+    def enter(self, post: Post, events: list[Event]) -> None:
+        for kind, number, value in events:
+            if kind == READY:
+                post.at_once = number
+            elif kind == NEWS:
+                self._tally.tell(number, value)
+            elif kind == DONE:
+                self.outcomes[number] = deepcopy(value)  # or its arrays would keep their place in Ray's store
+                post.running.remove(number)
+                self._tally.finish(number)
+            elif kind == FAILED:
+                raise value
 
 
 class RayExecutor(Executor):
@@ -36,11 +68,10 @@ class RayExecutor(Executor):
         return {"executor": "ray", "workers": self.workers, "workers_lost": self._lost}
 
     def _outcomes(self, jobs: list[Job], setup: Setup, tally: Tally, on_device: bool) -> list[Outcome]:
-        batch, waiting = ray.put((jobs, setup)), deque(range(len(jobs)))
-        outcomes: dict[int, Outcome] = {}
+        batch, ledger = ray.put((jobs, setup)), _Ledger(len(jobs), tally)
         losses: Counter[Post] = Counter()
         posts: list[Post] = []
-        while len(outcomes) < len(jobs):
+        while len(ledger.outcomes) < len(jobs):
             # Work that needs no GPU goes to one worker a machine, since each holds all the features.
             able = self._posts if on_device else list({post.node: post for post in self._posts}.values())
             for post in able[: len(jobs)]:
@@ -48,35 +79,20 @@ class RayExecutor(Executor):
                     post.at_once, post.running, post.call = 0, set(), post.worker.begin.remote(batch)
                     posts.append(post)
             (answered,), _ = ray.wait([post.call for post in posts])
-            posts.append(post := posts.pop([each.call for each in posts].index(answered)))  # so that all get a turn
+            post = posts.pop([each.call for each in posts].index(answered))
             try:
                 events = ray.get(answered)
             except _LOST:
                 losses[post] += 1
-                posts.remove(post)
-                for number in post.running:
-                    tally.undo(number)
-                    waiting.appendleft(number)
+                ledger.take_back(post)
                 self._replace(post, losses[post], tally)
                 continue
-            for kind, number, value in events:
-                if kind == READY:
-                    post.at_once = number
-                elif kind == NEWS:
-                    tally.tell(number, value)
-                elif kind == DONE:
-                    outcomes[number] = deepcopy(value)  # or its arrays would keep their place in Ray's store
-                    post.running.remove(number)
-                    tally.finish(number)
-                elif kind == FAILED:
-                    raise value
-            room = min(post.at_once, -(-len(jobs) // len(posts))) - len(post.running)
-            given = [waiting.popleft() for _ in range(min(room, len(waiting)))]
-            post.running.update(given)
-            post.call = post.worker.exchange.remote(given)
+            posts.append(post)  # last, so that all get a turn
+            ledger.enter(post, events)
+            ledger.hand_out(post, most=-(-len(jobs) // len(posts)))
         for post in posts:
             post.worker.end.remote()
-        return [outcomes[number] for number in range(len(jobs))]
+        return [ledger.outcomes[number] for number in range(len(jobs))]
 
     def _replace(self, post: Post, losses: int, tally: Tally) -> None:
         """With a new worker, unless its machine has gone or keeps losing them."""
