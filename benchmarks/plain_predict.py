@@ -17,8 +17,8 @@ from skinfold.study.executor import Executor
 from skinfold.study.members import members_of_run
 from skinfold.study.recipe import Recipe
 from skinfold.study.saved import SavedModels
-from skinfold.training.embedding import Embedder, frozen_views
-from skinfold.training.views import views_of
+from skinfold.training.embedding import Embedder
+from skinfold.training.turns import frozen_views, tuned_views
 
 
 def main(run: str, folder: str) -> None:
@@ -36,7 +36,7 @@ def main(run: str, folder: str) -> None:
             embedder, head = frozen[name]
             views = frozen_views(images, recipe.member(name).frozen_views)
             return np.mean([head.logits(embedder.features(view).numpy()) for view in views], axis=0)
-        return np.mean([tuned[name](view) for view in views_of(images, recipe.tuning_of(name).views)], axis=0)
+        return np.mean([tuned[name](view) for view in tuned_views(images, recipe.tuning_of(name).views)], axis=0)
 
     paths, decider = sorted(Path(folder).iterdir()), saved.decider(fit)
     print(",".join(["path", *(f"p_{name}" for name in study.class_names)]))

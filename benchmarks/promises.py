@@ -47,7 +47,7 @@ def pipeline(seed: int) -> np.ndarray:
     (features, labels, groups), (new, new_labels, _) = drawn(Population()), drawn(Population(groups=10_000, images=1))
     learner = FrozenLearner(features[:, None], 2, HeadSettings(**recipe.head.model_dump()), seed)
     ensembles, truths = [], []
-    for split in make_splits(labels, groups, 1 + assign_folds(labels, groups, recipe.folds, seed), seed):
+    for split in make_splits(labels, labels, groups, 1 + assign_folds(labels, groups, recipe.folds, seed), seed):
         head, held_out = learner.fit(split.side)
         results = {(split.name, "one"): {"held_out": held_out, "test": learner.logits(head, split.test)}}
         ensembles.append(fit_ensemble(split, results, recipe, ["a", "b"]))

@@ -24,7 +24,7 @@ from skinfold.study.recipe_files import load_recipe
 from skinfold.training.backbones import find_backbone
 from skinfold.training.finetune import FineTuner
 from skinfold.training.network import Blueprint
-from skinfold.training.views import views_of
+from skinfold.training.turns import tuned_views
 
 SMALL = {"image_size": 32, "search.population": 2, "search.epochs": 1, "finetune.final_epochs": 1}
 FP32 = {"precision": "fp32"}  # as the bundle is
@@ -108,7 +108,7 @@ def test_a_saved_model_gives_its_predictions_again_from_sixteen_views(benchmark)
     model.load_state_dict({name: torch.tensor(arrays[f"weights/{name}"]) for name in model.state_dict()})
     pixels = np.stack([to_square(decode((saved / path).read_bytes()).image, 32) for path in rows["path"]])
     with torch.no_grad():
-        logits = sum(map(model, views_of(torch.tensor(pixels).permute(0, 3, 1, 2).float(), 16))).numpy() / 16
+        logits = sum(map(model, tuned_views(torch.tensor(pixels).permute(0, 3, 1, 2).float(), 16))).numpy() / 16
     assert np.sort(logits[:, 1]) == pytest.approx(np.sort(arrays["test"][:, 1]), abs=1e-3)
     scale = json.loads((saved / "ensemble.json").read_text())["calibrations"][1]["scale"]
     assert softmax(scale * logits, axis=1)[:, 1] == pytest.approx(rows["p_Monkeypox"].to_numpy(), abs=0.01)

@@ -26,7 +26,7 @@ from skinfold.study.members import find_members
 from skinfold.study.recipe import Recipe
 from skinfold.training import export
 from skinfold.training.head import Head
-from skinfold.training.views import views_of
+from skinfold.training.turns import tuned_views
 
 
 @pytest.fixture(scope="module")
@@ -192,9 +192,9 @@ def test_a_backbone_that_will_not_export_is_named_at_once_and_costs_no_result(tm
 
 
 def test_what_the_tracer_gets_wrong_goes_to_torch_export_and_keeps_no_path(monkeypatch):
-    wrong = export.views_graph(views_of, 1, 32)
+    wrong = export.views_graph(tuned_views, 1, 32)
     monkeypatch.setattr(export, "_by_tracing", lambda *arguments: wrong)
-    graph = export.views_graph(views_of, 2, 32)
+    graph = export.views_graph(tuned_views, 2, 32)
     image = np.random.default_rng(0).random((1, 3, 32, 32), np.float32)
     assert np.array_equal(export.open_graph(graph).run(None, {"image": image})[0][1], image[0, ..., ::-1])
     assert b".py" not in graph

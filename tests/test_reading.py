@@ -14,7 +14,7 @@ from skinfold.leakage.groups import tied_by_ids
 
 
 def read(*data, labels=None, positive=None, **options):
-    return read_manifest(data, ReadOptions(**options), lambda found: relabel(found, labels or {}, [], positive))
+    return read_manifest(data, ReadOptions(**options), lambda found: relabel(found, labels or {}, []), positive)
 
 
 def tied(manifest):
@@ -70,6 +70,7 @@ def test_label_map_then_positive(tmp_path):
     scatter(tmp_path, "Mpox/a.jpg", "Cowpox/b.jpg", "Normal/c.jpg", "Junk/d.jpg")
     manifest = read(tmp_path, labels={"cowpox": "mpox", "Junk": ""}, positive="MPOX")
     assert by_name(manifest.images, "label") == {"a.jpg": "Mpox", "b.jpg": "Mpox", "c.jpg": "other"}
+    assert by_name(manifest.images, "subclass") == {"a.jpg": "Mpox", "b.jpg": "Mpox", "c.jpg": "Normal"}
     assert reasons(manifest) == {"d.jpg": "its class is left out: Junk"}
     with pytest.raises(InputError, match='Did you mean "Cowpox"'):
         read(tmp_path, positive="Cowpx")

@@ -102,6 +102,17 @@ def test_a_folds_test_labels_change_none_of_its_predictions(dataset, tmp_path, m
     assert not before.predictions[answers][~is_first].equals(after.predictions[answers][~is_first])
 
 
+def test_heads_learn_the_classes_that_positive_merges_but_not_those_that_the_user_does(tmp_path):
+    data = scatter(tmp_path / "data", *(f"{label}/{n}.png" for label in "abc" for n in range(24)))
+    taught, merged = (
+        skinfold.run(data, tmp_path / f"run-{len(labels)}", **tiny(IDS_ONLY | labels, folds=2, positive="a"))
+        for labels in ({}, {"labels.c": "b"})
+    )
+    assert taught.predictions[["path", "label", "fold"]].equals(merged.predictions[["path", "label", "fold"]])
+    assert not taught.predictions["p_a"].equals(merged.predictions["p_a"])
+    assert "tell apart the 3 classes" in taught.report.read_text() and "second task" not in merged.report.read_text()
+
+
 def test_names_order_and_cache_do_not_change_the_result(study, dataset, tmp_path, monkeypatch):
     monkeypatch.setenv("SKINFOLD_CACHE", str(tmp_path / "cache"))
     table = pd.read_csv(dataset / "synthetic.csv").sample(frac=1, random_state=0)

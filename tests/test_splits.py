@@ -14,7 +14,7 @@ rows = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 25)), min_size=12, m
 def test_no_group_crosses_any_split_inner_or_outer(table, count, seed):
     labels, groups = np.array(table).T
     folds = assign_folds(labels, groups, count, seed)
-    splits = make_splits(labels, groups, folds, seed)
+    splits = make_splits(labels, labels, groups, folds, seed)
     assert sorted(np.concatenate([split.test for split in splits])) == list(range(len(labels)))
     assert len(splits) == count + 1
     for split in splits:

@@ -16,7 +16,7 @@ from skinfold.training.capture import NotCaptured, captured
 from skinfold.training.draws import Drawer, Examples
 from skinfold.training.export import network_graph
 from skinfold.training.step import copy_of, focal_loss
-from skinfold.training.views import views_of
+from skinfold.training.turns import tuned_views
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +97,7 @@ def test_sampling_schedule_and_drop_path_follow_the_settings():
 
 def test_the_sixteen_views_are_distinct_and_the_first_is_the_image():
     image = torch.rand(1, 3, 32, 32, generator=torch.Generator().manual_seed(0))
-    views = views_of(image, 16)
+    views = tuned_views(image, 16)
     turns = {each.rot90(k, (2, 3)).numpy().tobytes() for each in (image, image.flip(3)) for k in range(4)}
     assert torch.equal(views[0], image) and {view.numpy().tobytes() for view in views[:8]} == turns
     assert len({view.numpy().tobytes() for view in views}) == 16

@@ -7,16 +7,17 @@ import safetensors.torch
 import timm
 import torch
 from making import by_torch, photograph, save
+from scipy.signal.windows import gaussian
 
 from skinfold.cache import Cache
 from skinfold.errors import InputError
 from skinfold.images.store import ImageStore
-from skinfold.training import backbones, learner
+from skinfold.training import backbones, embedding, learner
 from skinfold.training.backbones import find_backbone
 from skinfold.training.device import choose_device
 from skinfold.training.features import Extractor
-from skinfold.training.head import HeadSettings, train_heads
-from skinfold.training.learner import FrozenLearner, TrainingSide
+from skinfold.training.head import HeadSettings, TrainingSide, train_heads
+from skinfold.training.learner import FrozenLearner
 
 CPU = choose_device("cpu", "fp32")
 SETTINGS = HeadSettings(32, [0.0, 0.9], 40, 0.02, 0.0, 0.0)
@@ -25,6 +26,10 @@ PIXELS = np.stack([np.asarray(photograph(seed).resize((224, 224))) for seed in r
 
 def embedded(name, pixels, device=CPU, weights="random"):
     return by_torch(Extractor(find_backbone(name, weights), pixels.shape[1], device, Cache())).of_pixels(pixels)
+
+
+def side_of(labels, subclasses=None):
+    return TrainingSide(np.arange(len(labels)), labels, labels if subclasses is None else subclasses, 0 * labels)
 
 
 def test_the_graph_gives_torchs_features():
@@ -108,10 +113,38 @@ def test_a_head_trains_on_every_view_of_its_own_rows_alone(bf16):
     features = np.random.default_rng(0).normal(size=(200, 2, 2)).astype(np.float32)
     features[:, [0, 1], [0, 1]] += 6 * labels[:, None] - 3  # each view has the class in another feature
     features[100:] = np.nan
-    head = train_heads(features, np.arange(100), labels[:100], 2, replace(SETTINGS, bf16=bf16), 0, seed=0)[-1]
+    head = train_heads(features, side_of(labels[:100]), 2, replace(SETTINGS, bf16=bf16), 0, seed=0)[-1]
     by_view = [head.logits(features[:100, view]) for view in range(2)]
     assert all((each.argmax(axis=1) == labels[:100]).mean() > 0.95 for each in by_view)
     assert head.logits(features[:100]) == pytest.approx(np.mean(by_view, axis=0), abs=1e-5)
+
+
+def test_subclasses_teach_a_head_unless_they_are_rare_or_say_no_more_than_the_labels():
+    random, subclasses = np.random.default_rng(0), np.arange(200) % 4
+    features = (random.normal(size=(200, 1, 4)) + 4 * np.eye(4)[subclasses, None]).astype(np.float32)
+    labels = 1 * (subclasses == 3)
+
+    def logits(finer):
+        return train_heads(features, side_of(labels, finer), 2, SETTINGS, 0, seed=0)[-1].logits(features)
+
+    plain, taught = logits(None), logits(subclasses)
+    assert taught.shape == (200, 2) and (taught.argmax(axis=1) == labels).mean() > 0.98
+    assert not np.allclose(taught, plain, atol=0.01)
+    assert (logits(7 + 3 * subclasses) == taught).all()  # so a class that only a test fold has changes nothing
+    assert (logits(np.arange(200)) == plain).all() and (logits(5 - labels) == plain).all()
+
+
+@pytest.mark.parametrize("shape", [(14, 14), (5, 8), (1, 1)])
+def test_a_map_is_summarised_by_its_mean_its_centre_and_the_spread_there(shape):
+    maps = np.random.default_rng(0).normal(3, size=(2, 3, *shape))
+
+    def average(values, reach):
+        weights = np.outer(*(gaussian(side, reach * side) for side in shape))
+        return np.average(values, axis=(2, 3), weights=weights)
+
+    spread = np.sqrt(average(maps**2, 0.2) - average(maps, 0.2) ** 2)
+    expected = np.stack([maps.mean(axis=(2, 3)), average(maps, 0.1), spread])
+    assert torch.stack(embedding._summary(torch.tensor(maps))).numpy() == pytest.approx(expected, abs=1e-5)
 
 
 def test_the_head_learns_what_no_line_can_and_chooses_its_regularisation(monkeypatch):
@@ -122,7 +155,7 @@ def test_the_head_learns_what_no_line_can_and_chooses_its_regularisation(monkeyp
     frozen = FrozenLearner(features[:, None], 2, SETTINGS, seed=0)
     for fold in range(2):
         rows = np.flatnonzero(folds != fold)
-        head, held_out = frozen.fit(TrainingSide(rows, labels[rows], folds[rows]))
+        head, held_out = frozen.fit(TrainingSide(rows, labels[rows], labels[rows], folds[rows]))
         assert head.dropout == 0
         assert (held_out.argmax(axis=1) == labels[rows]).mean() > 0.9
     assert len(trained) == 2 * (5 + 4)  # the second fold shares one fit with the first

@@ -48,10 +48,8 @@ def renamed(classes: Iterable[str], label_map: Mapping[str, str]) -> dict[str, s
     return names
 
 
-def relabel(
-    classes: Iterable[str], label_map: Mapping[str, str], kept: Sequence[str], positive: str | None
-) -> dict[str, str]:
-    """Each class's name in a study: after the label map, among `kept` if any are given, and against `positive`."""
+def relabel(classes: Iterable[str], label_map: Mapping[str, str], kept: Sequence[str]) -> dict[str, str]:
+    """Each class's name after the label map, and among `kept` if any are given."""
     names = renamed(classes, label_map)
     if kept:
         given, names = names, {name: new and (class_for(new, kept) or "") for name, new in names.items()}
@@ -60,6 +58,11 @@ def relabel(
                 f"This recipe's classes are {quoted(kept)}, and the data has {quoted(sorted(set(given.values())))}. "
                 'Map them with --label-map FILE, or keep your own with --set "classes=[]".'
             )
+    return names
+
+
+def against_the_rest(names: dict[str, str], positive: str | None) -> dict[str, str]:
+    """What `relabel` gave, with every class but any `positive` one merged."""
     if positive is None:
         return names
     chosen = find_class(positive, set(names.values()) - {""}, "--positive")

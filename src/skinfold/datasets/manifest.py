@@ -11,7 +11,7 @@ from skinfold.datasets import msld
 from skinfold.datasets.diagnoses import name_key
 from skinfold.datasets.folders import read_folders
 from skinfold.datasets.isic import apply_isic_names
-from skinfold.datasets.labels import Relabel
+from skinfold.datasets.labels import Relabel, against_the_rest
 from skinfold.datasets.listing import read_listing, read_tables_in
 from skinfold.datasets.source import Entry, ReadOptions, Source
 from skinfold.datasets.spelling import merge_spellings
@@ -25,8 +25,9 @@ FIXED = ["path", "source", "label", "group", "role", "fold"]  # the first column
 
 @dataclass
 class Manifest:
-    """`images` has the columns path, source, label, given_label, ids, augmented, split, any_but and columns.
+    """`images` has the columns path, source, label, subclass, given_label, ids, augmented, split, any_but and columns.
 
+    `subclass` is the label before the rest are merged against a positive class.
     `any_but` is set where a label says only what an image is not, as MSLD's "Others" does.
     """
 
@@ -65,6 +66,7 @@ def read_manifest(
     data: Sequence[str | Path],
     options: ReadOptions,
     relabel: Relabel,
+    positive: str | None,
     need_labels: bool = True,
     msld_v2_test: bool = True,
 ) -> Manifest:
@@ -80,12 +82,14 @@ def read_manifest(
 
     spelled, notes = merge_spellings((entry.label for _, entry in entries if entry.label), name_key)
     renamed = relabel(set(spelled.values()))
-    in_study = {label: renamed[name] for label, name in spelled.items()}
+    subclasses = {label: renamed[name] for label, name in spelled.items()}
+    in_study = against_the_rest(subclasses, positive)
     rows = [
         {
             "path": str(entry.path),
             "source": name,
             "label": in_study.get(entry.label, ""),
+            "subclass": subclasses.get(entry.label, ""),
             "given_label": spelled.get(entry.label, ""),
             "ids": [f"{'' if shared or i.universal else name}\n{i.kind}\n{i.value}" for i in entry.ids],
             "augmented": entry.augmented,

@@ -45,4 +45,5 @@ def scan_manifest(manifest: Manifest, store: ImageStore, views: Sequence[View], 
     manifest.reject(causes)
     readable = [result for result in results if isinstance(result, Facts)]
     columns = {each.name: [getattr(facts, each.name) for facts in readable] for each in fields(Facts)}
-    manifest.images = manifest.images.assign(**columns).sort_values(["key", "label", "path"], ignore_index=True)
+    order = ["key", "label", "subclass", "path"]
+    manifest.images = manifest.images.assign(**columns).sort_values(order, ignore_index=True)

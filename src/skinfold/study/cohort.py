@@ -83,6 +83,9 @@ class Cohort:
     def class_numbers(self, rows: pd.DataFrame) -> np.ndarray:
         return pd.Index(self.classes).get_indexer(rows["label"])
 
+    def subclass_numbers(self, rows: pd.DataFrame) -> np.ndarray:
+        return pd.Index(np.unique(self.images["subclass"])).get_indexer(rows["subclass"])
+
 
 def fingerprint(images: pd.DataFrame) -> str:
     """Changes with any image, label or id, but not with where the files are or the order that they came in."""

@@ -43,7 +43,9 @@ def plan_training(
     """Rows are numbered over the originals, and then any augmented files."""
     originals = cohort.folded
     labels, groups = cohort.class_numbers(originals), originals["group"].to_numpy(str)
-    splits = make_splits(labels, groups, originals["fold"].to_numpy(int), recipe.seed)
+    splits = make_splits(
+        labels, cohort.subclass_numbers(originals), groups, originals["fold"].to_numpy(int), recipe.seed
+    )
     if not members.tuned:
         return splits, None
     files = cohort.trainable_augmented
@@ -75,16 +77,18 @@ def cross_validate(
     fitted = Fitted(results, ensembles[:-1], ensembles[-1])
     fitted.learning_curve = learning.learning_curve(fitted.by_fold, results, cohort, frozen, folder / "curve")
     if not rows["group"].is_unique:
-        fitted.naive = _against_naive(fitted, cohort, cohort.class_numbers(rows), frozen, folder / "naive")
+        fitted.naive = _against_naive(fitted, cohort, rows, frozen, folder / "naive")
     return fitted
 
 
 def _against_naive(
-    fitted: Fitted, cohort: Cohort, labels: np.ndarray, frozen: FrozenMembers, folder: Path
+    fitted: Fitted, cohort: Cohort, rows: pd.DataFrame, frozen: FrozenMembers, folder: Path
 ) -> dict[str, tuple[float, ...]]:
     """The same procedure with every image, copies too, as its own group; tested on the same originals."""
-    recipe, alone, groups = frozen.recipe, np.arange(len(labels)), cohort.folded["group"].factorize(sort=True)[0]
-    splits = make_splits(labels, alone, 1 + assign_folds(labels, alone, recipe.folds, recipe.seed), recipe.seed)[:-1]
+    recipe, labels = frozen.recipe, cohort.class_numbers(rows)
+    alone, groups = np.arange(len(rows)), cohort.folded["group"].factorize(sort=True)[0]
+    folds = 1 + assign_folds(labels, alone, recipe.folds, recipe.seed)
+    splits = make_splits(labels, cohort.subclass_numbers(rows), alone, folds, recipe.seed)[:-1]
     splits = [replace(split, test=split.test[split.test < len(groups)]) for split in splits]
     results = frozen.fit(splits, folder, "Training on a naive split", novelty=False)
 

@@ -18,7 +18,7 @@ from skinfold.study.tuned import TRAINING_SAMPLE, TunedMembers
 from skinfold.threads import in_threads
 from skinfold.training.device import threads_each
 from skinfold.training.finetune import NOVELTY_SAMPLE
-from skinfold.training.head import train_heads
+from skinfold.training.head import TrainingSide, train_heads
 
 Stages = dict[tuple[str, str], float]  # seconds by backbone and stage
 
@@ -47,11 +47,11 @@ def seconds_for_heads(recipe: Recipe, images: int, width: int, fits: int) -> flo
     settings = head_settings(recipe)
     rows = min(images * (recipe.folds - 1) // recipe.folds, 2000)
     features = np.random.default_rng(0).random((rows, 1, width), np.float32)
-    taken = []
+    side, taken = TrainingSide(np.arange(rows), *[np.arange(rows) % 2] * 3), []
     with threads_each(1):
         for epochs in (1, 1, 3):  # the first warms up
             start = time.perf_counter()
-            train_heads(features, np.arange(rows), np.arange(rows) % 2, 2, replace(settings, epochs=epochs), 0.5, 0)
+            train_heads(features, side, 2, replace(settings, epochs=epochs), 0.5, 0)
             taken.append(time.perf_counter() - start)
     one_fit = taken[1] + max(0.0, taken[2] - taken[1]) / 2 * (settings.epochs - 1)
     scale = max(1.0, 0.7 * images / rows)

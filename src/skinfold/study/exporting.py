@@ -15,8 +15,7 @@ from skinfold.study.members import Members
 from skinfold.study.saved import SavedModels
 from skinfold.training import export
 from skinfold.training.device import choose_device
-from skinfold.training.embedding import frozen_views
-from skinfold.training.views import views_of
+from skinfold.training.turns import frozen_views, tuned_views
 from skinfold.version import __version__
 
 _LEAST_WEIGHT = 1e-6  # a member with less changes no probability, and would only cost time
@@ -89,7 +88,7 @@ class Exporter:
                 blueprint = next(each for each in models.members.tuned if each.backbone.name == name)
                 model = models.network(fit, blueprint, choose_device("cpu", "fp32")).requires_grad_(False)
                 network, logits_from = export.network_graph(model, blueprint.image_size), model.logits_from
-                change, count = views_of, models.recipe.tuning_of(name).views
+                change, count = tuned_views, models.recipe.tuning_of(name).views
             head = export.head_graph(logits_from, models.novelty(fit, name))
             views = export.views_graph(change, count, models.recipe.image_size) if count > 1 else None
         except export.NotExported as cause:

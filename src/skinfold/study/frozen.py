@@ -65,9 +65,7 @@ class FrozenMembers(Portable):
         def job(split: Split, own: list[np.ndarray], member: int) -> Job:
             def work(_: Tell) -> Arrays:
                 learner = self._learners[member]
-                heads = (
-                    learner.fit_like(like, rows, split.side.labels[np.isin(split.side.rows, rows)]) for rows in own
-                )
+                heads = (learner.fit_like(like, split.side.only(np.isin(split.side.rows, rows))) for rows in own)
                 return {"test": np.stack([learner.logits(head, split.test) for head in heads])}
 
             extractor = self.extractors[member]

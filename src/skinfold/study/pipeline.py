@@ -71,6 +71,7 @@ def run(data: Data, out: str | Path, **keywords: Unpack[RunKeywords]) -> Study:
             "weights": {each.name: {"timm": each.tag, "sha256": each.sha256} for each in members.backbones},
             "fine_tuned": {name: recipe.tuning_of(name).model_dump() for name in recipe.fine_tuned},
             "frozen_views": {each.backbone.name: each.views for each in members.frozen},
+            "subclasses": int(cohort.folded["subclass"].nunique()),
             "final_model": final,
             "notes": members.notes + fitted.notes,
             **analysis_provenance(recipe, CV, ENSEMBLE),

@@ -125,9 +125,10 @@ class Request:
         recipe = self.recipe
 
         def by_the_recipe(classes: set[str]) -> dict[str, str]:
-            return relabel(classes, self.label_map(classes, recipe.labels), recipe.classes, recipe.positive)
+            return relabel(classes, self.label_map(classes, recipe.labels), recipe.classes)
 
-        manifest = read_manifest(self.data, self.options, how or by_the_recipe, need_labels, recipe.msld.v2_test)
+        how, positive = (how, None) if how else (by_the_recipe, recipe.positive)
+        manifest = read_manifest(self.data, self.options, how, positive, need_labels, recipe.msld.v2_test)
         self.progress.say("\n".join(describe_sources(manifest)))
         return manifest
 

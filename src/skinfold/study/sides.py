@@ -9,7 +9,7 @@ from skinfold.errors import InputError
 from skinfold.leakage.splits import assign_folds, inner_folds
 from skinfold.study.recipe import AugmentedRecipe, Recipe
 from skinfold.training.draws import Examples, TuningSide
-from skinfold.training.learner import TrainingSide
+from skinfold.training.head import TrainingSide
 
 FINAL = "final"
 
@@ -29,13 +29,15 @@ class Split:
         return self.tuning.validation if self.tuning else Examples(self.side.rows, self.side.labels)
 
 
-def make_splits(labels: np.ndarray, groups: np.ndarray, folds: np.ndarray, seed: int) -> list[Split]:
+def make_splits(
+    labels: np.ndarray, subclasses: np.ndarray, groups: np.ndarray, folds: np.ndarray, seed: int
+) -> list[Split]:
     """A split for each fold and, last, the final model's, which trains on every row and tests none."""
     rows, splits = np.arange(len(labels)), []
     for name, is_test in [*((f"fold-{k}", folds == k) for k in np.unique(folds)), (FINAL, np.zeros(len(rows), bool))]:
         train = ~is_test
         inner = inner_folds(folds[train], labels[train], groups[train], seed)
-        splits.append(Split(name, TrainingSide(rows[train], labels[train], inner), rows[is_test]))
+        splits.append(Split(name, TrainingSide(rows[train], labels[train], subclasses[train], inner), rows[is_test]))
     return splits
 
 

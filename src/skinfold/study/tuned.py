@@ -18,7 +18,7 @@ from skinfold.study.jobs import NOVELTY, WEIGHTS, Batch, Job, Tell
 from skinfold.study.recipe import Recipe
 from skinfold.study.sides import Split
 from skinfold.threads import keep_large_blocks
-from skinfold.training import finetune, novelty
+from skinfold.training import embedding, finetune, novelty
 from skinfold.training.device import Device
 from skinfold.training.draws import TuningSide
 from skinfold.training.history import History
@@ -182,7 +182,8 @@ class TunedMembers(Portable):
             (self._keys[e.rows].tolist(), e.labels.tolist()) for e in (side.originals, side.augmented, side.validation)
         ]
         inputs = digest(
-            [finetune.METHOD, novelty.METHOD, backbone.tag, backbone.sha256, fit.blueprint.image_size, self._classes],
+            [finetune.METHOD, novelty.METHOD, embedding.RECIPE],
+            [backbone.tag, backbone.sha256, fit.blueprint.image_size, self._classes],
             [self._device.torch.type, self._device.precision, tuning.model_dump(), targets and targets.model_dump()],
             [side.seed, examples, self._keys[fit.test].tolist()],
         )

@@ -21,6 +21,7 @@ from skinfold.training import embedding
 from skinfold.training.backbones import Backbone
 from skinfold.training.device import Device, threads_each
 from skinfold.training.export import OPSET, NotExported, network_graph
+from skinfold.training.turns import frozen_views
 
 
 class Extractor(Portable):
@@ -105,7 +106,7 @@ class Extractor(Portable):
         session = self._session
 
         def forward(square: np.ndarray) -> np.ndarray:
-            images = embedding.frozen_views(torch.from_numpy(as_input(square)), views)
+            images = frozen_views(torch.from_numpy(as_input(square)), views)
             return np.concatenate([session.run(None, {"image": each.contiguous().numpy()})[0] for each in images])
 
         with threads_each(1):
@@ -119,9 +120,7 @@ class Extractor(Portable):
             # Every batch has one shape, so that an image's features never depend on what it was batched with.
             padded = np.zeros((self.batch, *pixels[0].shape), np.uint8)
             padded[: len(pixels)] = pixels
-            images = embedding.frozen_views(
-                torch.from_numpy(padded).to(self.device.torch).permute(0, 3, 1, 2).float(), views
-            )
+            images = frozen_views(torch.from_numpy(padded).to(self.device.torch).permute(0, 3, 1, 2).float(), views)
             with torch.autocast(self.device.torch.type, torch.bfloat16, self.device.bf16):
                 rows = [embedder.features(each.contiguous(memory_format=torch.channels_last)) for each in images]
             return torch.stack(rows, dim=1)[: len(pixels)].cpu().numpy()

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from skinfold.files import Arrays
 
+_LEAST_OF_A_SUBCLASS = 10  # images
 _CLIP = 6.0  # standard deviations; keeps one odd feature from deciding
 _LEAST_STEPS, _LARGEST_BATCH = 8, 192  # an epoch's steps, and a step's rows
 _MASKS = 512
@@ -30,6 +31,22 @@ class HeadSettings:
     def stops(self) -> list[int]:
         """The lengths of training that the inner folds choose between."""
         return sorted({max(1, self.epochs // part) for part in (4, 2, 1)})
+
+
+@dataclass(frozen=True)
+class TrainingSide:
+    """All that fitting may know: its own rows, their labels and their inner folds. No test label is here.
+
+    `subclasses` are the labels before any were merged against a positive class.
+    """
+
+    rows: np.ndarray
+    labels: np.ndarray
+    subclasses: np.ndarray
+    inner: np.ndarray
+
+    def only(self, wanted: np.ndarray) -> "TrainingSide":
+        return TrainingSide(*(each[wanted] for each in vars(self).values()))
 
 
 @dataclass(frozen=True)
@@ -57,15 +74,9 @@ class Head:
 
 
 def train_heads(
-    features: np.ndarray,
-    rows: np.ndarray,
-    labels: np.ndarray,
-    classes: int,
-    settings: HeadSettings,
-    dropout: float,
-    seed: int,
+    features: np.ndarray, side: TrainingSide, classes: int, settings: HeadSettings, dropout: float, seed: int
 ) -> list[Head]:
-    """One training run on `rows`, and the head that it gives after each of `settings.stops` epochs.
+    """One training run on the side's rows, and the head that it gives after each of `settings.stops` epochs.
 
     `features` is images x views x width, and each step takes a random view of each of its images.
     The rate is constant and a head is the mean of the weights over the later half of its epochs
@@ -73,9 +84,10 @@ def train_heads(
     """
     random = torch.Generator().manual_seed(seed)
     # Batches come straight from the features of all the images, which every fit shares.
-    count, (_, views, width) = len(rows), features.shape
-    inputs, targets = torch.from_numpy(features).view(-1, width), torch.from_numpy(labels).long()
-    own = torch.tensor(rows)[:, None] * views + torch.arange(views)
+    count, (_, views, width) = len(side.rows), features.shape
+    inputs, targets = torch.from_numpy(features).view(-1, width), torch.tensor(side.labels).long()
+    finer, extra = _finer_targets(side)
+    own = torch.tensor(side.rows)[:, None] * views + torch.arange(views)
     mean, scale = centre_and_scale(inputs, own.flatten())
 
     def uniform(*shape: int) -> torch.Tensor:
@@ -84,8 +96,8 @@ def train_heads(
     layers = [
         (2 * uniform(settings.hidden, width) - 1) / width**0.5,
         torch.zeros(settings.hidden),
-        (2 * uniform(classes, settings.hidden) - 1) / settings.hidden**0.5,
-        torch.zeros(classes),
+        (2 * uniform(classes + extra, settings.hidden) - 1) / settings.hidden**0.5,
+        torch.zeros(classes + extra),
     ]
     for layer in layers:
         layer.requires_grad_()
@@ -106,8 +118,11 @@ def train_heads(
             scores = standardised(inputs.index_select(0, seen[batch]), mean, scale)
             with torch.autocast("cpu", torch.bfloat16, settings.bf16):
                 logits = _forward(scores.mul_(mask[:, :width]), layers, mask[:, width:]).float()
+            loss = functional.cross_entropy(logits[:, :classes], targets[batch], class_weights)
+            if extra:
+                loss = loss + functional.cross_entropy(logits[:, classes:], finer[batch])
             optimiser.zero_grad()
-            functional.cross_entropy(logits, targets[batch], class_weights).backward()
+            loss.backward()
             optimiser.step()
         for epochs, totals in sums.items():
             if epochs // 2 <= epoch < epochs:
@@ -115,10 +130,21 @@ def train_heads(
                     total.add_(layer.detach(), alpha=1 / (epochs - epochs // 2))
 
     shared = {"mean": mean.numpy(), "scale": scale.numpy(), "dropout": np.array(dropout)}
+    kept = {epochs: [*totals[:2], *(each[:classes] for each in totals[2:])] for epochs, totals in sums.items()}
     return [
-        Head(shared | {"epochs": np.array(epochs)} | dict(zip(_LAYERS, map(np.asarray, totals), strict=True)))
-        for epochs, totals in sums.items()
+        Head(shared | {"epochs": np.array(epochs)} | dict(zip(_LAYERS, map(np.asarray, layers), strict=True)))
+        for epochs, layers in kept.items()
     ]
+
+
+def _finer_targets(side: TrainingSide) -> tuple[torch.Tensor, int]:
+    """The subclasses and their number, which is 0 if they say no more than the labels. A class's rare ones are one.
+
+    Learning them too, on outputs that are then dropped, makes a better hidden layer (as in Esteva et al. 2017).
+    """
+    is_common = np.bincount(side.subclasses)[side.subclasses] >= _LEAST_OF_A_SUBCLASS
+    names, targets = np.unique(np.where(is_common, side.subclasses, -1 - side.labels), return_inverse=True)
+    return torch.from_numpy(targets), len(names) * (len(names) > len(np.unique(side.labels)))
 
 
 def centre_and_scale(features: torch.Tensor, rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -10,19 +10,10 @@ import numpy as np
 
 from skinfold.decisions.calibration import calibrated_loss
 from skinfold.files import digest
-from skinfold.training.head import Head, HeadSettings, in_parts, train_heads
+from skinfold.training.head import Head, HeadSettings, TrainingSide, in_parts, train_heads
 from skinfold.training.novelty import MOST_ROWS, Novelty, fit_novelty
 
 Fit = TypeVar("Fit")
-
-
-@dataclass(frozen=True)
-class TrainingSide:
-    """All that fitting may know: its own rows, their labels and their inner folds. No test label is here."""
-
-    rows: np.ndarray
-    labels: np.ndarray
-    inner: np.ndarray
 
 
 class FrozenLearner:
@@ -35,19 +26,19 @@ class FrozenLearner:
 
     def fit(self, side: TrainingSide) -> tuple[Head, np.ndarray]:
         """The head whose regularisation does best on the inner folds, and its cross-fitted logits for the side."""
-        candidates = self._candidates(side.rows, side.labels)
+        candidates = self._candidates(side)
         held_out = np.empty((len(candidates), len(side.rows), self._classes))
         for fold in np.unique(side.inner):
             out = side.inner == fold
-            for number, head in enumerate(self._candidates(side.rows[~out], side.labels[~out])):
+            for number, head in enumerate(self._candidates(side.only(~out))):
                 held_out[number, out] = self.logits(head, side.rows[out])
         best = int(np.argmin([calibrated_loss(logits, side.labels) for logits in held_out]))
         return candidates[best], held_out[best]
 
-    def fit_like(self, head: Head, rows: np.ndarray, labels: np.ndarray) -> Head:
+    def fit_like(self, head: Head, side: TrainingSide) -> Head:
         """A head with the same regularisation, on other rows."""
         settings = replace(self._settings, epochs=head.epochs)
-        return train_heads(self._features, rows, labels, self._classes, settings, head.dropout, self._seed)[-1]
+        return train_heads(self._features, side, self._classes, settings, head.dropout, self._seed)[-1]
 
     def logits(self, head: Head, rows: np.ndarray) -> np.ndarray:
         return in_parts(lambda part: head.logits(self._features[part]), rows)
@@ -67,12 +58,13 @@ class FrozenLearner:
     def novelty(self, fitted: Novelty, rows: np.ndarray) -> np.ndarray:
         return in_parts(lambda part: fitted.of(self._features[part, 0]), rows)
 
-    def _candidates(self, rows: np.ndarray, labels: np.ndarray) -> list[Head]:
+    def _candidates(self, side: TrainingSide) -> list[Head]:
         def train(dropout: float) -> list[Head]:
-            seed = int(digest(self._seed, rows)[:12], 16)
-            return train_heads(self._features, rows, labels, self._classes, self._settings, dropout, seed)
+            seed = int(digest(self._seed, side.rows)[:12], 16)
+            return train_heads(self._features, side, self._classes, self._settings, dropout, seed)
 
-        runs = [self._once(digest(rows, labels, each), partial(train, each)) for each in self._settings.dropout]
+        given = side.rows, side.labels, side.subclasses
+        runs = [self._once(digest(*given, each), partial(train, each)) for each in self._settings.dropout]
         return [head for heads in runs for head in heads]
 
     def _once(self, key: str, fit: Callable[[], Fit]) -> Fit:

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 import numpy as np
 import torch
-from torch.nn import functional
 
 from skinfold.threads import raise_if_abandoned
 from skinfold.training.device import Device
@@ -12,22 +11,9 @@ from skinfold.training.head import in_parts
 from skinfold.training.network import Classifier
 from skinfold.training.novelty import Novelty
 from skinfold.training.pixels import Pixels
-
-CROP = 0.875  # of each side, for the central views
+from skinfold.training.turns import tuned_views
 
 _CPU_BATCH, _GPU_BATCH = 4, 160  # the first stays in the processor's cache; the second makes launches few
-
-
-def views_of(images: torch.Tensor, count: int) -> list[torch.Tensor]:
-    """The first `count` of: the 8 flips and right-angle turns of the whole image, then of a central crop."""
-    frames = [images]
-    if count > 8:
-        side = int(images.shape[-1])
-        margin = round(side * (1 - CROP) / 2)
-        frames.append(functional.interpolate(images[..., margin:-margin, margin:-margin], side, mode="bilinear"))
-    changes = [(frame, turned, axes) for frame in frames for turned in (0, 1) for axes in ([], [3], [2], [2, 3])]
-    upright = [(frame.transpose(2, 3) if turned else frame, axes) for frame, turned, axes in changes[:count]]
-    return [frame.flip(axes) if axes else frame for frame, axes in upright]
 
 
 def predict(model: Classifier, pixels: Pixels, rows: np.ndarray, views: int, device: Device) -> np.ndarray:
@@ -37,7 +23,7 @@ def predict(model: Classifier, pixels: Pixels, rows: np.ndarray, views: int, dev
     with torch.no_grad(), torch.autocast(device.torch.type, torch.bfloat16, device.bf16):
         for images in pixels.batches(rows, max(1, batch // views)):
             raise_if_abandoned()
-            stacked = torch.cat(views_of(images.permute(0, 3, 1, 2).float(), views))
+            stacked = torch.cat(tuned_views(images.permute(0, 3, 1, 2).float(), views))
             logits = torch.cat([model(part) for part in stacked.split(batch)]).view(views, len(images), -1)
             parts.append(torch.stack([logits.mean(dim=0), logits[0]]))
     model.train()
