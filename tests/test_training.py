@@ -48,6 +48,15 @@ def test_any_family_gives_features_that_do_not_depend_on_the_batch(name):
     assert (together[2] == alone[0]).all()
 
 
+def test_unfused_attention_gives_the_same_features(monkeypatch):
+    embedder = embedding.Embedder(find_backbone("test_vit", "random").build(224))
+    images = torch.tensor(PIXELS).permute(0, 3, 1, 2).float()
+    fused = embedder.features(images).numpy()
+    embedder.unfuse_attention()
+    monkeypatch.delattr(torch.nn.functional, "scaled_dot_product_attention")
+    assert embedder.features(images).numpy() == pytest.approx(fused, abs=1e-4)
+
+
 def test_bf16_features_are_close_to_fp32():
     exact, fast = (embedded("test_vit", PIXELS[:, :64, :64], choose_device("cpu", each)) for each in ("fp32", "bf16"))
     assert 0 < np.linalg.norm(fast - exact) < 0.03 * np.linalg.norm(exact)

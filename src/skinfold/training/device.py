@@ -20,6 +20,11 @@ class Device:
         return self.torch.type == "cuda"
 
     @property
+    def has_slow_attention(self) -> bool:
+        """Whether torch's fused kernel is slower here than plain products."""
+        return self.torch.type == "cpu" and self.bf16 and not torch.cpu._is_amx_tile_supported()
+
+    @property
     def memory(self) -> int:
         """Bytes: what a GPU has free, or all that this process may use."""
         return torch.cuda.mem_get_info(self.torch)[0] if self.is_cuda else memory()

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from timm.layers import Attention
 from timm.models import EfficientNet, MobileNetV3, VisionTransformer
 
 RECIPE = 2  # part of the features' cache key; changes whenever `Embedder` would give other numbers
@@ -27,6 +28,13 @@ class Embedder(torch.nn.Module):
     def features(self, images: torch.Tensor) -> torch.Tensor:
         """Of images x 3 x height x width, from 0 to 255."""
         return pooled(self.network, (images - self.mean) / self.std)
+
+    def unfuse_attention(self) -> None:
+        """Plain products in place of torch's kernel. Centring the keys changes no softmax, and spares bf16's digits."""
+        for module in self.modules():
+            if type(module) is Attention:
+                module.fused_attn = False  # type: ignore[misc]
+                module.k_norm.register_forward_hook(lambda _, __, keys: keys - keys.mean(dim=2, keepdim=True))
 
 
 def pooled(network: Any, images: torch.Tensor, output_first: bool = False) -> torch.Tensor:

@@ -23,6 +23,8 @@ from skinfold.training.device import Device, threads_each
 from skinfold.training.export import OPSET, NotExported, network_graph
 from skinfold.training.turns import frozen_views
 
+_LARGEST_UNFUSED = 448  # pixels; unfused attention needs memory as the fourth power of the side
+
 
 class Extractor(Portable):
     """One backbone at one size on one device. `kind` names everything that its features depend on."""
@@ -143,7 +145,10 @@ class Extractor(Portable):
 
     @cached_property
     def _embedder(self) -> embedding.Embedder:
-        return self._built().to(self.device.torch, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        embedder = self._built()
+        if self.device.has_slow_attention and self.size <= _LARGEST_UNFUSED:
+            embedder.unfuse_attention()
+        return embedder.to(self.device.torch, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def _built(self) -> embedding.Embedder:
         return embedding.Embedder(self.backbone.build(self.size))
