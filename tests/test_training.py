@@ -128,6 +128,15 @@ def test_a_head_trains_on_every_view_of_its_own_rows_alone(bf16):
     assert head.logits(features[:100]) == pytest.approx(np.mean(by_view, axis=0), abs=1e-5)
 
 
+@pytest.mark.parametrize("bf16", [False, True])
+def test_a_side_too_large_to_copy_gives_the_same_head(bf16, monkeypatch):
+    features, labels = np.random.default_rng(0).normal(size=(150, 2, 5)).astype(np.float32), np.arange(150) % 2
+    given = features, side_of(labels).only(np.arange(150) > 9), 2, replace(SETTINGS, epochs=2, bf16=bf16), 0.4, 0
+    copied = train_heads(*given)[-1].logits(features)
+    monkeypatch.setattr("skinfold.training.head._MOST_COPIED", 0)
+    assert (train_heads(*given)[-1].logits(features) == copied).all()
+
+
 def test_subclasses_teach_a_head_unless_they_are_rare_or_say_no_more_than_the_labels():
     random, subclasses = np.random.default_rng(0), np.arange(200) % 4
     features = (random.normal(size=(200, 1, 4)) + 4 * np.eye(4)[subclasses, None]).astype(np.float32)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache, partial
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ _LEAST_OF_A_SUBCLASS = 10  # images
 _CLIP = 6.0  # standard deviations; keeps one odd feature from deciding
 _LEAST_STEPS, _LARGEST_BATCH = 8, 192  # an epoch's steps, and a step's rows
 _MASKS = 512
+_MOST_COPIED = 2**27  # bytes of standardised features that a fit may keep
 _PART = 640  # rows that are copied at once
 _LAYERS = ("hidden_weight", "hidden_bias", "output_weight", "output_bias")
 
@@ -83,12 +85,13 @@ def train_heads(
     (Izmailov et al. 2018), so the shorter runs come free with the longest.
     """
     random = torch.Generator().manual_seed(seed)
-    # Batches come straight from the features of all the images, which every fit shares.
     count, (_, views, width) = len(side.rows), features.shape
     inputs, targets = torch.from_numpy(features).view(-1, width), torch.tensor(side.labels).long()
     finer, extra = _finer_targets(side)
-    own = torch.tensor(side.rows)[:, None] * views + torch.arange(views)
-    mean, scale = centre_and_scale(inputs, own.flatten())
+    own = (torch.tensor(side.rows)[:, None] * views + torch.arange(views)).flatten()
+    mean, scale = centre_and_scale(inputs, own)
+    dtype = torch.bfloat16 if settings.bf16 else torch.float32
+    scores_of, masks = _reader(inputs, own, mean, scale, dtype), _masks(width + settings.hidden, dropout, dtype)
 
     def uniform(*shape: int) -> torch.Tensor:
         return torch.rand(shape, generator=random)
@@ -103,21 +106,18 @@ def train_heads(
         layer.requires_grad_()
     optimiser = torch.optim.AdamW(layers, settings.learning_rate, weight_decay=settings.weight_decay, fused=True)
     class_weights = torch.bincount(targets, minlength=classes).clamp(min=1) ** -float(settings.class_weighting)
-    # Drawing a new mask would cost more than the step, so each step takes a random window of these.
-    masks = (uniform(_MASKS, width + settings.hidden) >= dropout) / (1 - dropout)
     steps = min(count, max(_LEAST_STEPS, -(-count // _LARGEST_BATCH)))
 
     sums = {epochs: [torch.zeros_like(layer) for layer in layers] for epochs in settings.stops}
     for epoch in range(settings.epochs):
         windows = torch.randint(_MASKS - _LARGEST_BATCH, (steps,), generator=random).tolist()
-        seen = own.gather(1, torch.randint(views, (count, 1), generator=random))[:, 0] if views > 1 else own[:, 0]
+        seen = views * torch.arange(count) + torch.randint(views, (count,), generator=random)
         for step, batch in enumerate(torch.randperm(count, generator=random).tensor_split(steps)):
             warm_up = min(1.0, (epoch * steps + step + 1) / (2 * steps))
             optimiser.param_groups[0]["lr"] = settings.learning_rate * warm_up
             mask = masks[windows[step] :][: len(batch)]
-            scores = standardised(inputs.index_select(0, seen[batch]), mean, scale)
             with torch.autocast("cpu", torch.bfloat16, settings.bf16):
-                logits = _forward(scores.mul_(mask[:, :width]), layers, mask[:, width:]).float()
+                logits = _forward(scores_of(seen[batch]).mul_(mask[:, :width]), layers, mask[:, width:]).float()
             loss = functional.cross_entropy(logits[:, :classes], targets[batch], class_weights)
             if extra:
                 loss = loss + functional.cross_entropy(logits[:, classes:], finer[batch])
@@ -135,6 +135,29 @@ def train_heads(
         Head(shared | {"epochs": np.array(epochs)} | dict(zip(_LAYERS, map(np.asarray, layers), strict=True)))
         for epochs, layers in kept.items()
     ]
+
+
+def _reader(
+    inputs: torch.Tensor, rows: torch.Tensor, mean: torch.Tensor, scale: torch.Tensor, dtype: torch.dtype
+) -> Callable[[torch.Tensor], torch.Tensor]:
+    """From positions in `rows` to standard scores. Those of a large side are made anew from the shared features."""
+
+    def read(places: torch.Tensor) -> torch.Tensor:
+        return standardised(inputs.index_select(0, rows[places]), mean, scale).to(dtype)
+
+    if len(rows) * len(mean) * dtype.itemsize > _MOST_COPIED:
+        return read
+    ready = torch.empty(len(rows), len(mean), dtype=dtype)
+    for part, places in zip(ready.split(64), torch.arange(len(rows)).split(64), strict=True):
+        part.copy_(read(places))
+    return partial(ready.index_select, 0)
+
+
+@lru_cache(maxsize=8)
+def _masks(width: int, dropout: float, dtype: torch.dtype) -> torch.Tensor:
+    """Drawing a new mask would cost more than the step, so each step takes a random window of these."""
+    kept = torch.rand(_MASKS, width, generator=torch.Generator().manual_seed(0)) >= dropout
+    return (kept / (1 - dropout)).to(dtype)
 
 
 def _finer_targets(side: TrainingSide) -> tuple[torch.Tensor, int]:
