@@ -22,74 +22,99 @@ from skinfold.study.frozen import head_settings
 from skinfold.study.recipe_files import load_recipe
 from skinfold.threads import in_threads, keep_large_blocks
 from skinfold.training.device import threads_each
-from skinfold.training.head import train_heads
+from skinfold.training.head import HeadSettings, TrainingSide, train_heads
 
-PLAIN = head_settings(load_recipe("default", {}))
+PLAIN, ACCURATE = (head_settings(load_recipe(name, {})) for name in ("default", "accurate"))
 
 
 def trials(bank: Bank) -> Iterator[tuple[str, list[np.ndarray]]]:
     """Each idea, and its members' held-out logits."""
-    labels, folds, classes = bank.labels, bank.folds, bank.labels.max() + 1
+    side, b0, dino = bank.side, bank.features("b0"), bank.features("dino")
+    yield "EfficientNet-B0", [b0_head := head(side, b0)]
+    yield "  its last layer alone", [head(side, b0[..., :1280])]
+    yield "  a ridge head", [ridge(side, b0[:, 0])]
+    yield "  at 320 px", [head(side, bank.features("b0", size=320))]
+    yield "  with colour constancy", [head(side, bank.altered("b0", shades_of_grey))]
+    yield "  with a mirrored view", [head(side, np.concatenate([b0, bank.altered("b0", np.fliplr)], axis=1))]
+    yield "  with an enlarged, turned view", [head(side, bank.features("b0", views=2))]
+    yield "  its last two stages tuned", [tuned := last_blocks.held_out_logits(bank.squares(), side.labels, side.inner)]
+    yield "DINOv2-S", [dino_head := head(side, dino)]
+    by_part = dino.reshape(len(dino), 4, 4, -1)  # depths, and at each the class token, mean, centre and spread
+    yield "  without centre and spread", [head(side, by_part[:, :, :2].reshape(len(dino), 1, -1))]
+    yield "B0 and DINOv2-S, stacked", [b0_head, dino_head]
+    yield "  one head on both", [head(side, np.concatenate([b0, dino], axis=2))]
+    yield "  without subclasses", [head(replace(side, subclasses=side.labels), each) for each in (b0, dino)]
+    yield "  with class weighting", [head(side, each, replace(PLAIN, class_weighting=0.5)) for each in (b0, dino)]
+    yield "  with the tuned B0 too", [b0_head, dino_head, tuned]
+    large = [bank.features(*each) for each in [("dinob", 1), ("vits", 3), ("ev2", 2)]]
+    yield "DINOv2-B, ViT-S and EfficientNetV2-S", (three := [head(side, each, ACCURATE) for each in large])
+    yield "  from one view", [three[0], *(head(side, each[:, :1], ACCURATE) for each in large[1:])]
+    yield "  with the tuned B0 too", [*three, tuned]
 
-    def crossed(predict: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
-        logits, tests = np.empty((len(labels), classes)), [folds == each for each in np.unique(folds)]
-        with threads_each(1):
-            found = list(in_threads(lambda test: predict(np.flatnonzero(~test), test), tests))
-        for test, own in zip(tests, found, strict=True):
+
+def shades_of_grey(square: np.ndarray) -> np.ndarray:
+    """Colour constancy, with the sixth power (Finlayson and Trezzi 2004)."""
+    light = (square.astype(np.float32) ** 6).mean(axis=(0, 1)) ** (1 / 6) + 1e-6
+    return (square * (np.linalg.norm(light) / 3**0.5 / light)).clip(0, 255).astype(np.uint8)
+
+
+def head(side: TrainingSide, features: np.ndarray, settings: HeadSettings = PLAIN) -> np.ndarray:
+    features, classes = np.ascontiguousarray(features), side.labels.max() + 1
+
+    def predict(test: np.ndarray) -> np.ndarray:
+        heads = train_heads(features, side.only(~test), classes, settings, settings.dropout[0], seed=0)
+        return heads[-1].logits(features[test])
+
+    return crossed(side, predict)
+
+
+def ridge(side: TrainingSide, features: np.ndarray) -> np.ndarray:
+    def predict(test: np.ndarray) -> np.ndarray:
+        model = make_pipeline(StandardScaler(), RidgeClassifier(features.shape[1]))
+        scores = model.fit(features[~test], side.labels[~test]).decision_function(features[test])
+        return scores if scores.ndim == 2 else np.stack([-scores, scores], axis=1)
+
+    return crossed(side, predict)
+
+
+def crossed(side: TrainingSide, predict: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    logits = np.empty((len(side.rows), side.labels.max() + 1))
+    tests = [side.inner == each for each in np.unique(side.inner)]
+    with threads_each(1):
+        for test, own in zip(tests, in_threads(predict, tests), strict=True):
             logits[test] = own
-        return logits
+    return logits
 
-    def head(features: np.ndarray, **changes: float) -> np.ndarray:
-        features, settings = np.ascontiguousarray(features), replace(PLAIN, **changes)
 
-        def predict(rows: np.ndarray, test: np.ndarray) -> np.ndarray:
-            heads = train_heads(features, rows, labels[rows], classes, settings, settings.dropout[0], seed=0)
-            return heads[-1].logits(features[test])
+def scores(labels: np.ndarray, members: list[np.ndarray]) -> dict[str, float]:
+    logits = np.array(members)
+    stated = Decider.fit(logits, labels, Policy("accuracy")).probabilities(logits)[-1]
+    auc = roc_auc_score(labels, stated[:, 1] if stated.shape[1] == 2 else stated, multi_class="ovr")
+    return {"log loss": log_loss(labels, stated), "AUC": auc}
 
-        return crossed(predict)
 
-    def linear(features: np.ndarray) -> np.ndarray:
-        def predict(rows: np.ndarray, test: np.ndarray) -> np.ndarray:
-            model = make_pipeline(StandardScaler(), RidgeClassifier(features.shape[1]))
-            scores = model.fit(features[rows], labels[rows]).decision_function(features[test])
-            return scores if scores.ndim == 2 else np.stack([-scores, scores], axis=1)
-
-        return crossed(predict)
-
-    b0, dino = bank.features("b0"), bank.features("dino")
-    yield "EfficientNet-B0", [b0_head := head(b0)]
-    yield "  its last layer alone", [head(b0[..., :1280])]
-    yield "  a ridge head", [linear(b0[:, 0])]
-    yield "  at 320 px", [head(bank.features("b0", size=320))]
-    yield "  with colour constancy", [head(bank.features("b0", "0c"))]
-    yield "  with a mirrored view", [head(bank.features("b0", "0 4"))]
-    yield "  with an enlarged, turned view", [head(bank.features("b0", "0 2y"))]
-    yield "  its last two stages tuned", [tuned := last_blocks.held_out_logits(bank.squares(), labels, folds)]
-    yield "B0 and DINOv2-S, stacked", (pair := [b0_head, head(dino)])
-    yield "  one head on both", [head(np.concatenate([b0, dino], axis=2))]
-    yield "  with class weighting", [head(each, class_weighting=0.5) for each in (b0, dino)]
-    yield "  with the tuned B0 too", [*pair, tuned]
-    three = [head(bank.features(*each), epochs=32) for each in [("dinob", "0"), ("vits", "0 2y"), ("ev2", "0 2y")]]
-    yield "DINOv2-B, and two views of ViT-S and EfficientNetV2-S", three
-    yield "  with ConvNeXt-T too", [*three, head(bank.features("cnx22"), epochs=32)]
+def against_the_rest(bank: Bank) -> pd.DataFrame:
+    """The default pair's AUC for each class against the rest."""
+    pair, found = [bank.features("b0"), bank.features("dino")], {}
+    for number, name in enumerate(bank.classes):
+        taught = replace(bank.side, labels=1 * (bank.side.labels == number))
+        sides = {"with subclasses": taught, "without": replace(taught, subclasses=taught.labels)}
+        found[name] = {how: scores(side.labels, [head(side, x) for x in pair])["AUC"] for how, side in sides.items()}
+    return pd.DataFrame(found)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("work", type=Path, help="a folder in which features are kept")
-    given, rows = parser.parse_args(), {}
-    given.work.mkdir(parents=True, exist_ok=True)
+    parser.add_argument("work", type=Path, help="a folder for the folds; features go into skinfold's cache")
+    given = parser.parse_args()
     keep_large_blocks()
     for name in ("mpox", "ham"):
         bank = Bank(name, given.data, given.work)
+        print(f"{name}: {len(bank.side.rows):,} images")
         for idea, members in trials(bank):
-            logits = np.array(members)
-            stated = Decider.fit(logits, bank.labels, Policy("accuracy")).probabilities(logits)[-1]
-            auc = roc_auc_score(bank.labels, stated[:, 1] if name == "mpox" else stated, multi_class="ovr")
-            rows.setdefault(idea, {}).update({f"{name} log loss": log_loss(bank.labels, stated), f"{name} AUC": auc})
-        print(f"{name}: {len(bank.labels):,} images", flush=True)
-    print(pd.DataFrame(rows).T.round(3).to_string())
+            print(f"{idea:40}", *(f"{key} {value:.3f}" for key, value in scores(bank.side.labels, members).items()))
+    print(against_the_rest(bank).round(3).to_string())
 
 
 if __name__ == "__main__":

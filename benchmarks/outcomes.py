@@ -42,14 +42,15 @@ def main() -> None:
     study, model, random = skinfold.open_study(given.run), skinfold.load_model(given.run), np.random.default_rng(0)
     print(study.outcome_metrics.pivot(index="class", columns="metric", values="value").round(3).to_string())
 
-    # Development looked at every 67th and 201st HAM10000 file, and at every second non-skin picture.
+    # Development looked at every 67th and 201st HAM10000 file.
     ham = [path for number, path in enumerate(sorted((given.data / "ham10000").rglob("*.jpg"))) if number % 67]
-    strangers = {
-        "HAM10000": random.permutation(ham)[:300],
-        "not skin": sorted(given.data.glob("non_skin/*/*.jpg"))[1::2],
-    }
+    stamps, scenes = (sorted((given.data / "non_skin").rglob(pattern)) for pattern in ("*.png", "*.jpg"))
+    strangers = {"HAM10000": random.permutation(ham)[:300], "not skin": [*stamps[::10], *scenes]}
     for name, paths in strangers.items():
-        print(f"{name}: {model.predict(paths)['status'].eq('unlike').mean():.3f} of {len(paths)} are unlike")
+        statuses = model.predict(paths).query("status != 'unreadable'")["status"]
+        if statuses.empty:
+            parser.error(f"{given.data} has no pictures for {name}; docs/benchmarks.md lists its folders")
+        print(f"{name}: {statuses.eq('unlike').mean():.3f} of {len(statuses)} are unlike")
 
     if paths := list(random.permutation(study.originals["path"])[: given.heat_maps]):
         hottest, at_random = np.transpose([falls(model, Path(path), random) for path in paths])
