@@ -163,7 +163,7 @@ def _masks(width: int, dropout: float, dtype: torch.dtype) -> torch.Tensor:
 def _finer_targets(side: TrainingSide) -> tuple[torch.Tensor, int]:
     """The subclasses and their number, which is 0 if they say no more than the labels. A class's rare ones are one.
 
-    Learning them too, on outputs that are then dropped, makes a better hidden layer (as in Esteva et al. 2017).
+    Learning them too, on outputs that are then dropped, makes a better hidden layer.
     """
     is_common = np.bincount(side.subclasses)[side.subclasses] >= _LEAST_OF_A_SUBCLASS
     names, targets = np.unique(np.where(is_common, side.subclasses, -1 - side.labels), return_inverse=True)
