@@ -143,7 +143,7 @@ def test_a_worker_for_each_gpu_or_else_each_machine():
         return {"NodeID": name, "NodeManagerAddress": name, "Alive": alive, "Resources": resources}
 
     nodes = [node("head"), node("a", CPU=17.0, GPU=2.0), node("b", CPU=4.0), node("gone", False, CPU=8.0, GPU=1.0)]
-    gpu, mps = (Device(torch.device(name), True) for name in ("cuda:0", "mps"))
+    gpu, mps = (Device(torch.device(name), "bf16") for name in ("cuda:0", "mps"))
     assert [(p.node, p.cores, p.gpus) for p in find_posts(nodes, gpu, "auto")] == [("a", 8, 1)] * 2
     assert [(p.node, p.cores, p.gpus) for p in find_posts(nodes, CPU, "cpu")] == [("a", 17, 0), ("b", 4, 0)]
     for some, device, cause in [(nodes, CPU, "has GPUs"), (nodes[2:], gpu, "offers a GPU"), (nodes, mps, "use MPS")]:

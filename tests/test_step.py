@@ -13,6 +13,7 @@ from tuning import BENCHMARK, EVERYTHING, PLAIN, Problem
 from skinfold.study.recipe_files import load_recipe
 from skinfold.training import network
 from skinfold.training.capture import NotCaptured, captured
+from skinfold.training.device import choose_device
 from skinfold.training.draws import Drawer, Examples
 from skinfold.training.export import network_graph
 from skinfold.training.step import copy_of, focal_loss
@@ -47,6 +48,23 @@ def test_the_step_is_a_plain_pytorch_loops(problem, name, optimiser):
         torch.nn.utils.clip_grad_norm_(model.parameters(), 0.5)
         plain.step()
         assert step.loss.item() == pytest.approx(loss.item(), rel=1e-3)
+
+
+def test_fp16_scales_its_loss_and_skips_a_step_that_overflows(problem):
+    half, full = (
+        problem.tuner("test_vit", choose_device("cpu", each)).start(problem.side(), PLAIN)[0]
+        for each in ("fp16", "fp32")
+    )
+    for _ in range(3):
+        half(), full()
+    assert half.loss.item() == pytest.approx(full.loss.item(), rel=0.01)
+    assert torch.allclose(half.model.head.weight.grad, full.model.head.weight.grad, atol=0.01)
+
+    half.state["loss_scale"].fill_(2.0**60)
+    before = copy_of(half.state)
+    half()
+    assert [name for name, each in half.state.items() if not torch.equal(each, before[name])] == ["loss_scale"]
+    assert half.state["loss_scale"] == 2.0**59
 
 
 def test_focal_loss_is_torchvisions_and_has_a_gradient_at_certainty():

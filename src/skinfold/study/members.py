@@ -43,7 +43,7 @@ def find_members(recipe: Recipe, device_name: str, download: bool = True) -> Mem
     for each in tuned:
         each.early(recipe.tuning_of(each.backbone.name).freeze)  # refuses now what cannot be frozen
     is_searched = recipe.search.trials and "drop_path" in recipe.search.space
-    notes = [
+    notes = list(device.notes) + [
         f"{each.backbone.name} has no drop path, so that setting has no effect on it."
         for each in tuned
         if not each.size.has_drop_path and (is_searched or recipe.tuning_of(each.backbone.name).drop_path)

@@ -88,7 +88,7 @@ class Recipe(Table):
     learner: Learner
     frozen_views: FrozenViews
     image_size: int = Field(ge=32, le=1024)
-    precision: Literal["auto", "fp32", "bf16"]
+    precision: Literal["auto", "fp32", "bf16", "fp16"]
     workers: int = Field(ge=0, le=16)
     calibration: Literal["temperature", "temperature_and_offsets"]
     decision: Goal | Literal["f1_at_precision"]

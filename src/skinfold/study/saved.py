@@ -22,7 +22,7 @@ from skinfold.study.recipe import Recipe
 from skinfold.training.device import Device
 from skinfold.training.finetune import restore
 from skinfold.training.head import Head, in_parts
-from skinfold.training.lanes import Lanes
+from skinfold.training.lanes import Lanes, memory_to_predict
 from skinfold.training.network import Blueprint, Classifier
 from skinfold.training.novelty import Novelty
 from skinfold.training.pixels import Pixels
@@ -106,7 +106,7 @@ class SavedModels(Portable):
 
     @cached_property
     def _lanes(self) -> Lanes:
-        memory = max(16 * each.size.parameters + 16 * each.size.activation_bytes for each in self.members.tuned)
+        memory = max(memory_to_predict(each.size, self.members.device) for each in self.members.tuned)
         return Lanes(self.members.device, memory, len(self.members.tuned) * self.recipe.folds, self.recipe.workers)
 
     def _arrays(self, fit: str, name: str) -> Arrays:

@@ -22,7 +22,7 @@ from skinfold.training import embedding, finetune, novelty
 from skinfold.training.device import Device
 from skinfold.training.draws import TuningSide
 from skinfold.training.history import History
-from skinfold.training.lanes import Lanes, memory_needed
+from skinfold.training.lanes import Lanes, memory_to_train
 from skinfold.training.network import Blueprint, Classifier
 from skinfold.training.pace import Pace, measure_pace
 from skinfold.training.pixels import Pixels
@@ -99,7 +99,7 @@ class TunedMembers(Portable):
 
     @cached_property
     def lanes(self) -> Lanes:
-        memory = max(memory_needed(fit.blueprint.size, fit.tuning.batch_size) for fit in self.fits)
+        memory = max(memory_to_train(fit.blueprint.size, fit.tuning.batch_size, self._device) for fit in self.fits)
         generation = max(1, min(self._recipe.search.trials, self._recipe.search.population))
         return Lanes(self._device, memory, len(self.fits) * generation, self._recipe.workers)
 

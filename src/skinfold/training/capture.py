@@ -19,10 +19,20 @@ class NotCaptured(Exception):
 
 
 def cuda_graph(step: Run) -> Run:
-    """Other jobs' streams keep running meanwhile, but only one may be captured at a time."""
-    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
-    with _capturing, torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-        step()
+    """Other jobs' streams keep running meanwhile, but only one may be captured at a time.
+
+    `torch.cuda.graph` would first wait for all of them, and hand back all the cached memory.
+    """
+    graph = torch.cuda.CUDAGraph()
+    with _capturing:
+        free, total = torch.cuda.mem_get_info()
+        if free < total / 2:  # finished jobs' graphs leave memory behind, which cannot be freed during a capture
+            torch.cuda.empty_cache()
+        graph.capture_begin(capture_error_mode="thread_local")
+        try:
+            step()
+        finally:
+            graph.capture_end()
     return graph.replay
 
 

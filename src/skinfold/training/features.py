@@ -19,7 +19,7 @@ from skinfold.portable import Portable
 from skinfold.threads import cores, in_threads
 from skinfold.training import embedding
 from skinfold.training.backbones import Backbone
-from skinfold.training.device import Device, threads_each
+from skinfold.training.device import Device, threads_each, within_memory
 from skinfold.training.export import OPSET, NotExported, network_graph
 from skinfold.training.turns import frozen_views
 
@@ -123,8 +123,9 @@ class Extractor(Portable):
             padded = np.zeros((self.batch, *pixels[0].shape), np.uint8)
             padded[: len(pixels)] = pixels
             images = frozen_views(torch.from_numpy(padded).to(self.device.torch).permute(0, 3, 1, 2).float(), views)
-            with torch.autocast(self.device.torch.type, torch.bfloat16, self.device.bf16):
-                rows = [embedder.features(each.contiguous(memory_format=torch.channels_last)) for each in images]
+            with self.device.autocast():
+                laid_out = (each.contiguous(memory_format=torch.channels_last) for each in images)
+                rows = [within_memory(embedder.features, each) for each in laid_out]
             return torch.stack(rows, dim=1)[: len(pixels)].cpu().numpy()
 
         with threads_each(max(1, cores() // self._workers)):
@@ -139,7 +140,7 @@ class Extractor(Portable):
     def _session(self) -> Any:
         """On a CPU in fp32, ONNX Runtime is faster than torch. Else None."""
         with suppress(NotExported):
-            if self.device.torch.type == "cpu" and not self.device.bf16:
+            if self.device.torch.type == "cpu" and self.device.precision == "fp32":
                 return open_graph(self.graph())
         return None
 

@@ -8,24 +8,27 @@ from typing import TypeVar
 
 import torch
 
-from skinfold.errors import InputError
 from skinfold.threads import cores
-from skinfold.training.device import Device, threads_each
+from skinfold.training.device import Device, OutOfMemory, threads_each
 from skinfold.training.network import Size
+from skinfold.training.views import batch_size
 
 Result = TypeVar("Result")
 
 MOST_LANES = 16
 _MOST_STREAMS = 8
+_LAYERS_AT_ONCE = 3
 _COPIES = 12  # of the weights: with gradients, moments, the best epoch's, and a checkpoint or capture's check
 
 
-class OutOfMemory(InputError):
-    pass
+def memory_to_predict(size: Size, device: Device) -> int:
+    """Prediction keeps only a few layers' activations at a time."""
+    return 4 * 4 * size.parameters + _LAYERS_AT_ONCE * batch_size(device) * size.largest_activation_bytes
 
 
-def memory_needed(size: Size, batch_size: int) -> int:
-    return 4 * _COPIES * size.parameters + 3 * batch_size * size.activation_bytes // 2
+def memory_to_train(size: Size, batch: int, device: Device) -> int:
+    """A captured step holds on to its activations while the model predicts."""
+    return 4 * _COPIES * size.parameters + 3 * batch * size.activation_bytes // 2 + memory_to_predict(size, device)
 
 
 class Lanes:
@@ -34,8 +37,10 @@ class Lanes:
     def __init__(self, device: Device, memory_each: int, jobs: int, asked: int) -> None:
         """`asked` is the user's number, or 0. Nothing here depends on how many jobs are left, nor so do results."""
         self._device, self._closing = device, threading.Lock()
-        most = {"cpu": min(cores(), MOST_LANES), "cuda": _MOST_STREAMS}.get(device.torch.type, 1)
+        most = _MOST_STREAMS if device.is_cuda else min(cores(), MOST_LANES)
         self.count = max(1, min(jobs, asked or min(most, int(0.6 * device.memory / memory_each))))
+        if device.torch.type == "mps":  # it aborts the process if two threads use it (pytorch issue 197805)
+            self.count = 1
         self._streams: queue.SimpleQueue[torch.cuda.Stream | None] = queue.SimpleQueue()
         for _ in range(self.count):  # torch hands out streams from a small pool, so new ones would come to be shared
             self._streams.put(torch.cuda.Stream(device.torch) if device.is_cuda else None)

@@ -10,6 +10,8 @@ from skinfold.training.tuning import Tuning
 
 Tensors = dict[str, torch.Tensor]
 
+_FIRST_LOSS_SCALE, _LOSS_SCALE_GROWTH = 2.0**12, 2 ** (1 / 1000)
+
 
 class Step:
     """Calling it trains on what `load` last put in place, and leaves the loss in `loss`.
@@ -18,8 +20,7 @@ class Step:
     """
 
     def __init__(self, model: Classifier, tuning: Tuning, image_size: int, device: Device) -> None:
-        self.model, self._tuning = model, tuning
-        self._bf16 = device.bf16 and device.is_cuda  # on a CPU it is no faster
+        self.model, self._tuning, self._device = model, tuning, device
         where, classes = device.torch, model.head.out_features
         self.drawer = Drawer(classes, image_size, tuple(layer.share for layer in model.drop_paths))
 
@@ -33,6 +34,7 @@ class Step:
         weights = [1 - tuning.focal_alpha, tuning.focal_alpha] if is_weighted else [1.0] * classes
         self._class_weights = torch.tensor(weights, device=where)
         self.loss = torch.zeros((), device=where)
+        self._loss_scale = torch.tensor(_FIRST_LOSS_SCALE, device=where) if device.precision == "fp16" else None
 
         self._optimiser = torch.optim.Adam(
             [
@@ -57,7 +59,7 @@ class Step:
     @property
     def state(self) -> Tensors:
         """All that a step changes."""
-        return self.weights | self.moments
+        return self.weights | self.moments | ({} if self._loss_scale is None else {"loss_scale": self._loss_scale})
 
     def load(self, pixels: torch.Tensor, numbers: torch.Tensor) -> None:
         self._pixels.copy_(pixels)
@@ -65,19 +67,32 @@ class Step:
 
     def __call__(self) -> None:
         images = self.images()
-        with torch.autocast(images.device.type, torch.bfloat16, self._bf16, cache_enabled=False):
+        with self._device.autocast(self._device.is_cuda or not self._device.bf16, cache=False):  # no faster on a CPU
             logits = self.model(images)
         gamma = self._tuning.focal_gamma if self._tuning.loss == "focal" else 0
         loss = focal_loss(logits, self._drawn["targets"] * self._class_weights, gamma)
         self._optimiser.zero_grad()
         with torch.autograd.set_multithreading_enabled(False):  # else all jobs on a GPU would share one thread
-            loss.backward()
+            loss.backward(self._loss_scale)
+        if self._loss_scale is not None:
+            self._unscale(self._loss_scale)
         if self._tuning.clip:
             torch.nn.utils.clip_grad_norm_(self.model.parameters(), self._tuning.clip)
         for group, rate in zip(self._optimiser.param_groups, self._drawn["rates"][0], strict=True):
             group["lr"].copy_(rate)
         self._optimiser.step()
         self.loss.copy_(loss.detach())
+
+    def _unscale(self, scale: torch.Tensor) -> None:
+        """Dynamic loss scaling, without which fp16's gradients underflow (Micikevicius et al. 2018).
+
+        A step that overflows is skipped. torch's GradScaler keeps its scale where a checkpoint could not restore it.
+        """
+        gradients = [each.grad for each in self.trained.values() if each.grad is not None]
+        torch._foreach_div_(gradients, scale)
+        has_overflowed = ~torch.nn.utils.get_total_norm(gradients).isfinite()
+        self._optimiser.found_inf = has_overflowed.float()  # type: ignore[attr-defined]
+        scale.mul_(torch.where(has_overflowed, 0.5, _LOSS_SCALE_GROWTH))
 
     def images(self) -> torch.Tensor:
         """The batch as the network sees it: augmented, and each image mixed with its neighbour."""

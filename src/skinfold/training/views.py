@@ -1,12 +1,13 @@
 """Logits of a fine-tuned model, averaged over several views of each image."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 
 from skinfold.threads import raise_if_abandoned
-from skinfold.training.device import Device
+from skinfold.training.device import Device, within_memory
 from skinfold.training.head import in_parts
 from skinfold.training.network import Classifier
 from skinfold.training.novelty import Novelty
@@ -19,27 +20,36 @@ _CPU_BATCH, _GPU_BATCH = 4, 160  # the first stays in the processor's cache; the
 def predict(model: Classifier, pixels: Pixels, rows: np.ndarray, views: int, device: Device) -> np.ndarray:
     """Two arrays of rows x classes: the mean over the views, and the plain image's."""
     batch, parts = batch_size(device), []
-    model.eval()
-    with torch.no_grad(), torch.autocast(device.torch.type, torch.bfloat16, device.bf16):
+    with _evaluating(model, device):
         for images in pixels.batches(rows, max(1, batch // views)):
-            raise_if_abandoned()
             stacked = torch.cat(tuned_views(images.permute(0, 3, 1, 2).float(), views))
-            logits = torch.cat([model(part) for part in stacked.split(batch)]).view(views, len(images), -1)
+            logits = torch.cat([_forward(model, part, device) for part in stacked.split(batch)])
+            logits = logits.view(views, len(images), -1)
             parts.append(torch.stack([logits.mean(dim=0), logits[0]]))
-    model.train()
     return torch.cat(parts, dim=1).cpu().double().numpy()
 
 
 def features_of(model: Classifier, batches: Iterable[torch.Tensor], device: Device) -> np.ndarray:
     """Of the plain images, which come as images x height x width x 3 bytes."""
-    parts = []
+    with _evaluating(model, device):
+        images = (each.to(device.torch).permute(0, 3, 1, 2).float() for each in batches)
+        return torch.cat([_forward(model.features, each, device) for each in images]).cpu().numpy()
+
+
+@contextmanager
+def _evaluating(model: Classifier, device: Device) -> Iterator[None]:
     model.eval()
-    with torch.no_grad(), torch.autocast(device.torch.type, torch.bfloat16, device.bf16):
-        for images in batches:
-            raise_if_abandoned()
-            parts.append(model.features(images.to(device.torch).permute(0, 3, 1, 2).float()))
+    with torch.no_grad(), device.autocast():
+        yield
     model.train()
-    return torch.cat(parts).cpu().numpy()
+
+
+def _forward(function: Callable[[torch.Tensor], torch.Tensor], images: torch.Tensor, device: Device) -> torch.Tensor:
+    raise_if_abandoned()
+    count = len(images)
+    if device.is_cuda and count < _GPU_BATCH:  # planning its convolutions for a new shape takes cuDNN far longer
+        images = torch.cat([images, images[:1].expand(_GPU_BATCH - count, -1, -1, -1)])
+    return within_memory(function, images)[:count]
 
 
 def novelty_of(model: Classifier, measures: Novelty, pixels: Pixels, rows: np.ndarray, device: Device) -> np.ndarray:
