@@ -31,14 +31,21 @@ class Cache:
 
     def get(self, kind: str, key: str) -> Arrays | None:
         """The entry, or None if it is missing or damaged."""
-        return read_arrays(self._path(kind, key))
+        try:
+            return read_arrays(self._path(kind, key))
+        except PermissionError:  # on Windows, while another thread replaces it
+            return None
 
     def put(self, kind: str, key: str, arrays: Mapping[str, np.ndarray]) -> None:
         path = self._path(kind, key)
         if not path.parent.is_dir():
             self.create()
             path.parent.mkdir(parents=True, exist_ok=True)
-        write_arrays(path, arrays)
+        try:
+            write_arrays(path, arrays)
+        except PermissionError:  # Windows cannot replace an open file; one with this key has the same content
+            if not path.is_file():
+                raise
 
     def adopt(self, other: "Cache", kind: str, key: str) -> None:
         """Take another cache's entry. Entries are replaced, never changed, so on one disk the two can share a file."""

@@ -112,7 +112,15 @@ def read_csv(path: Path, numeric: str) -> "pd.DataFrame":
 
     table = _map_text(pd.read_csv(path, dtype=str, keep_default_na=False), unescaped)
     numbers = [column for column in table if re.fullmatch(numeric, column)]
-    return table.assign(**{column: pd.to_numeric(table[column].replace("", None)) for column in numbers})
+    return table.assign(**{column: _as_numbers(table[column].replace("", None)) for column in numbers})
+
+
+def _as_numbers(cells: "pd.Series") -> "pd.Series":
+    """pandas' own parser tells whole numbers from others, but may round a fraction's last digit."""
+    import pandas as pd
+
+    numbers = pd.to_numeric(cells)
+    return cells.astype(float) if numbers.dtype == float else numbers
 
 
 def escaped(text: str) -> str:

@@ -11,12 +11,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 import psutil
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -2, -3, -4, -8  # from glibc's malloc.h
 _worker = threading.local()
@@ -44,7 +40,7 @@ def memory() -> int:
     return min(limits)
 
 
-def in_threads(
+def in_threads[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], workers: int = 0, ahead: int = 0
 ) -> Iterator[Result]:
     """Results in order. Unless `ahead` says more, few are in flight at once, so memory stays flat."""
@@ -60,7 +56,7 @@ def in_threads(
             yield pending.popleft().result()
 
 
-def side_by_side(here: Callable[[], Item], beside: Callable[[], Result]) -> tuple[Item, Result]:
+def side_by_side[Item, Result](here: Callable[[], Item], beside: Callable[[], Result]) -> tuple[Item, Result]:
     """Both results. An error in the first, or Ctrl-C, abandons the second."""
     with _pool(1) as pool:
         later = pool.submit(beside)

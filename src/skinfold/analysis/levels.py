@@ -6,9 +6,11 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from skinfold.analysis.people import holds_people, is_named_person
 from skinfold.datasets.columns import named, squeezed
 from skinfold.datasets.labels import natural_order
 from skinfold.datasets.values import as_dates, as_levels, as_numbers, is_dated, is_numeric
+from skinfold.report.results import LEAST_TO_SHOW
 
 NOT_RECORDED, RARE = "not recorded", "other values"
 
@@ -19,11 +21,9 @@ _USUAL = re.compile(
     rf"{_AGE}|age(band|group)|{_SEX}|fitzpatrick.*|fitspatrick|fst|(monk)?(skin|photo)(photo)?(type|tone)"
     r"|(body|anatom(ic|ical)?)?(site|region|location)(general.*)?|locali[sz]ation|source"
 )
-_DATE_OR_ID = re.compile(r"\d{5}|\d[-/.]\w+[-/.]\d|\S\W*\b(19|20)\d\d\b|\b(19|20)\d\d\W+\w")
+_DATE_OR_ID = re.compile(r"\d{6}|\d[-/.]\w+[-/.]\d|^\w+\W+(19|20)\d\d$|^(19|20)\d\d\W+\w+$")
 _AGE_BANDS = [20, 40, 60, 80]
 _FEW_LEVELS, _MOST_LEVELS = 12, 30
-_LEAST_GROUPS = 5  # a value that fewer patients share may be an id, a date or a note
-_SHORT, _LONGEST = 16, 40  # characters
 
 
 def subgroup_columns(attributes: pd.DataFrame, asked: list[str]) -> list[str]:
@@ -33,7 +33,10 @@ def subgroup_columns(attributes: pd.DataFrame, asked: list[str]) -> list[str]:
 
 
 def levels_of(column: pd.Series, groups: pd.Series) -> pd.Series:
-    """An ordered categorical. Ages come in bands, other numbers and dates in quarters, and rare values together."""
+    """An ordered categorical. Ages come in bands, other numbers and dates in quarters, and people under numbers.
+
+    A level that few patients share could identify one, so all of those are pooled.
+    """
     plain = as_levels(column := standardised(column))
     if is_dated(column):
         days = as_dates(column).rank()
@@ -44,17 +47,23 @@ def levels_of(column: pd.Series, groups: pd.Series) -> pd.Series:
         numbers = as_numbers(column)
         order, levels = _banded(numbers, _AGE_BANDS if _is_age(column) else _quartiles(numbers))
     else:
-        shared = groups.groupby(plain).nunique().drop("", errors="ignore").nlargest(_MOST_LEVELS)
-        is_categorical = plain.nunique() <= _FEW_LEVELS and shared.max() >= _LEAST_GROUPS
-        longest = np.where(shared >= _LEAST_GROUPS, _LONGEST, _SHORT * is_categorical)
-        order = [
-            name
-            for name, most in zip(shared.index, longest, strict=True)
-            if len(name) <= most and not _DATE_OR_ID.search(name)
-        ]
-        order, levels = sorted(order, key=natural_order), plain.where(plain.isin(order))
-    levels = levels.astype(object).fillna(RARE).where(plain.ne(""), NOT_RECORDED)
+        shown = _safe_names(plain, groups)
+        order, levels = sorted(shown.values(), key=natural_order), plain.map(shown)
+    levels = levels.astype(object).where(levels.isin(_shared(levels, groups)), RARE).where(plain.ne(""), NOT_RECORDED)
     return levels.astype(pd.CategoricalDtype(list(dict.fromkeys([*order, RARE, NOT_RECORDED])), ordered=True))
+
+
+def _shared(levels: pd.Series, groups: pd.Series) -> list[str]:
+    """The commonest first."""
+    counts = groups.groupby(levels).nunique().drop("", errors="ignore").nlargest(_MOST_LEVELS)
+    return list(counts.index[counts >= LEAST_TO_SHOW])
+
+
+def _safe_names(plain: pd.Series, groups: pd.Series) -> dict[str, str]:
+    shared, is_of_people = _shared(plain, groups), holds_people(plain)
+    people = [value for value in shared if is_of_people or is_named_person(value)]
+    shown = {value: value for value in shared if not _DATE_OR_ID.search(value)}
+    return shown | {value: f"person {number}" for number, value in enumerate(people, 1)}
 
 
 def standardised(column: pd.Series) -> pd.Series:

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from skinfold.analysis.cases import Cases, as_arrays, folds_of
+from skinfold.analysis.cases import Cases, folds_of
 from skinfold.report.results import MAJORITY, POOLED
 from skinfold.stats.differences import holm, paired_difference
 from skinfold.stats.intervals import Estimate, Key, estimates_from, groups_behind, resampled_metrics
@@ -22,7 +22,7 @@ def model_tables(cases: Cases) -> dict[str, pd.DataFrame]:
     tables = cases.by_model | {MAJORITY: cases.rows.assign(predicted=shares.idxmax(), **shares.add_prefix("p_"))}
 
     def measured(table: pd.DataFrame) -> tuple[dict[Key, Estimate], dict[str, np.ndarray]]:
-        rows = as_arrays(table, cases.classes)
+        rows = cases.arrays_of(table)
         drawn = resampled_metrics(rows, cases.resamples)
         return estimates_from(drawn, rows, folds_of(table)), {metric: drawn[metric, None] for metric in COMPARED}
 

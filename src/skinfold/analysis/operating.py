@@ -95,9 +95,9 @@ class Target:
 
 
 def operating_tables(cases: Cases, referrals: pd.DataFrame | None) -> dict[str, pd.DataFrame]:
-    """Of two classes, for the positive one. `referrals` adds any cancer against the rest."""
+    """Of two classes, for the positive one. Of more, `referrals` adds any cancer against the rest."""
     rows, targets = cases.arrays, []
-    if referrals is not None and len(referrals):
+    if referrals is not None and len(referrals) and rows.classes > 2:
         malignant, refer = (referrals[name].to_numpy(bool) for name in ("malignant", "refer"))
         targets.append(
             Target(MALIGNANT, malignant, referrals["risk"].to_numpy(), refer, group_numbers(referrals), cases)

@@ -17,3 +17,5 @@ class AnalysisSettings(Table):
     confidence: Share
     levels: list[Share] = Field(min_length=1, max_length=20)
     prevalences: list[Share] = Field(min_length=1, max_length=20)
+    fold_tests: bool = False
+    within_folds: bool | None = None

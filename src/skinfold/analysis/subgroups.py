@@ -3,10 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from skinfold.analysis.cases import Cases, as_arrays
+from skinfold.analysis.cases import Cases
 from skinfold.analysis.levels import levels_of, subgroup_columns
-from skinfold.datasets.columns import lesion_columns
-from skinfold.datasets.values import as_levels
+from skinfold.analysis.units import by_unit
 from skinfold.report.results import FEW_GROUPS
 from skinfold.stats.intervals import estimate, shares
 from skinfold.threads import in_threads
@@ -45,7 +44,7 @@ def subgroup_tables(cases: Cases) -> dict[str, pd.DataFrame]:
 
 
 def _estimates(rows: pd.DataFrame, cases: Cases) -> list[tuple]:
-    found = estimate(as_arrays(rows, cases.classes), np.zeros(len(rows)), cases.resamples)
+    found = estimate(cases.arrays_of(rows), np.zeros(len(rows)), cases.resamples)
     return [(name, (each := found[name, None]).value, each.ci_low, each.ci_high) for name in _METRICS]
 
 
@@ -56,7 +55,8 @@ def _is_small(rows: pd.DataFrame, classes: list[str]) -> bool:
 
 def _original_classes(cases: Cases) -> pd.DataFrame:
     """Of two classes, where the negative one merges several: the specificity against each."""
-    rows, given = cases.arrays, levels_of(cases.known["given_label"], cases.rows["group"]).to_numpy(str)
+    rows, given = cases.arrays, levels_of(cases.attributes["given_label"], cases.groups)
+    given = given.loc[cases.rows["path"]].to_numpy(str)
     names, table = sorted(set(given[rows.labels == 0])), []
     if rows.classes == 2 and len(names) > 1:
         among = np.array([(given == name) & (rows.labels == 0) for name in names])
@@ -67,19 +67,9 @@ def _original_classes(cases: Cases) -> pd.DataFrame:
 
 
 def _units(cases: Cases) -> pd.DataFrame:
-    """A unit is a group's, or a lesion's, images of one class. They vote, and the mean probability settles a tie."""
-    rows, columns, table = cases.rows, [f"p_{name}" for name in cases.classes], []
-    units = {"group": rows["group"]}
-    for name in lesion_columns(cases.known)[:1]:
-        units["lesion"] = as_levels(cases.known[name]).replace("", None).fillna(rows["path"])
-    counted = {len(rows)}
-    for unit, names in units.items():
-        keys = [rows["group"], rows["label"], names.rename("unit")]
-        means = rows[columns].groupby(keys).mean()
-        votes = pd.DataFrame(np.eye(len(columns))[cases.arrays.predicted]).groupby(keys).sum()
-        chosen = (votes.to_numpy() + means.to_numpy() / 2).argmax(axis=1)
-        if len(means) not in counted:
-            counted.add(len(means))
-            merged = means.reset_index().assign(predicted=np.array(cases.classes)[chosen])
-            table += [(cases.split, unit, len(merged), *row) for row in _estimates(merged, cases)]
+    table = [
+        (cases.split, unit, len(rows), *each)
+        for unit, rows in by_unit(cases).items()
+        for each in _estimates(rows, cases)
+    ]
     return pd.DataFrame(table, columns=["split", "unit", "cases", *_ESTIMATE])

@@ -5,6 +5,7 @@ from collections import defaultdict
 import pandas as pd
 
 from skinfold.analysis.cases import Cases
+from skinfold.analysis.fold_tests import fold_tests
 from skinfold.analysis.levels import levels_of, subgroup_columns
 from skinfold.analysis.mistakes import mistake_table
 from skinfold.analysis.models import model_tables
@@ -43,13 +44,16 @@ def analyse(
     if settings.baseline:
         baseline = baseline_predictions(rows, attributes, settings.baseline, classes)
         predictions = pd.concat([predictions, baseline], ignore_index=True)
+    cancers = [] if referrals is None else list(referrals["label"][referrals["malignant"].eq(1)].unique())
     tables = defaultdict(list, predictions=[predictions])
     for split, own in predictions.groupby("split", sort=False):
-        cases = Cases(str(split), classes, own, attributes, by_path["group"], lead, settings, resamples)
+        cases = Cases(str(split), classes, own, attributes, by_path["group"], lead, settings, resamples, cancers)
         referred = None if referrals is None else referrals[referrals["split"].eq(split)]
         found = model_tables(cases) | operating_tables(cases, referred) | subgroup_tables(cases)
         for name, table in (found | {"rivals": rival_table(cases, recorded), "mistakes": mistake_table(cases)}).items():
             tables[name].append(table)
+        if settings.fold_tests:
+            tables["comparisons"].append(fold_tests(cases))
     return {name: joined(parts) for name, parts in tables.items()}
 
 

@@ -22,6 +22,7 @@ from skinfold.cli.options import (
     Images,
     LabelColumn,
     LabelMap,
+    Malignant,
     Model,
     Positive,
     Quiet,
@@ -33,6 +34,7 @@ from skinfold.cli.options import (
     Subgroups,
     option,
 )
+from skinfold.cli.repeats import OnceOnly
 from skinfold.errors import InputError
 
 app = Typer(
@@ -59,13 +61,14 @@ def _common(
     pass
 
 
-@app.command()
+@app.command(cls=OnceOnly)
 def run(
     context: Context,
     data: Data,
     out: Annotated[Path | None, option("RUN", "The folder for the study. Repeat the command to resume.")] = None,
     recipe: Recipe = "default",
     positive: Positive = None,
+    malignant: Malignant = None,
     backbones: Annotated[list[str] | None, option("NAME", "A timm backbone. Repeatable.", "--backbone")] = None,
     folds: Folds = None,
     epochs: Annotated[int | None, option("N", "The most epochs that a member trains for.")] = None,
@@ -104,13 +107,14 @@ def run(
         skinfold.run(data, out, **keywords)
 
 
-@app.command()
+@app.command(cls=OnceOnly)
 def audit(
     context: Context,
     data: Data,
     out: Annotated[Path, option("DIR", "The folder for the results.")],
     recipe: Recipe = "default",
     positive: Positive = None,
+    malignant: Malignant = None,
     folds: Folds = None,
     seed: Seed = None,
     settings: Settings = None,
@@ -129,7 +133,7 @@ def audit(
     skinfold.audit(data, out, **_keywords(context))
 
 
-@app.command()
+@app.command(cls=OnceOnly)
 def validate(
     context: Context,
     study: Annotated[Path, Argument(metavar="RUN", help="The folder of a finished study.")],
@@ -156,7 +160,7 @@ def validate(
     skinfold.validate(study, data, out, **_keywords(context))
 
 
-@app.command()
+@app.command(cls=OnceOnly)
 def score(
     context: Context,
     data: Annotated[
@@ -164,6 +168,7 @@ def score(
     ],
     out: Annotated[Path, option("DIR", "The folder for the results.")],
     positive: Positive = None,
+    malignant: Malignant = None,
     lead: Annotated[
         str | None, option("MODEL", "The model to look at in depth, if not the ensemble or the best.")
     ] = None,
@@ -185,7 +190,7 @@ def score(
     skinfold.score(data, out, **_keywords(context))
 
 
-@app.command()
+@app.command(cls=OnceOnly)
 def predict(
     model: Model,
     data: Annotated[list[Path], Argument(metavar="IMAGES...", help="Files, folders or tables.")],
@@ -205,7 +210,7 @@ def predict(
     )
 
 
-@app.command()
+@app.command(cls=OnceOnly)
 def serve(
     model: Model,
     port: Annotated[int, option("N", "The port (8000); 0 takes any free one.")] = 8000,
@@ -218,7 +223,7 @@ def serve(
     skinfold.serve(model, port, host, token)
 
 
-@app.command()
+@app.command(cls=OnceOnly)
 def recipes(name: Annotated[str | None, Argument(metavar="[NAME]", help="The recipe to print.")] = None) -> None:
     """List the recipes, or print one as commented TOML to edit."""
     if name:
@@ -227,7 +232,7 @@ def recipes(name: Annotated[str | None, Argument(metavar="[NAME]", help="The rec
         print("\n".join(f"{each:<16}{description}" for each, description in skinfold.recipes().items()))
 
 
-@app.command()
+@app.command(cls=OnceOnly)
 def demo(
     out: Annotated[Path, option("DIR", "Where to put the images and the study.")] = Path("skinfold-demo"),
     quiet: Quiet = False,
@@ -239,10 +244,11 @@ def demo(
 def _keywords(context: Context) -> dict[str, Any]:
     """A command's options, which are named as the API's keywords are."""
     given = {name: value for name, value in context.params.items() if value not in (None, (), [])}
-    settings = {}
+    settings: dict[str, str] = {}
     for setting in given.get("settings", ()):
         key, equals, value = setting.partition("=")
         if not equals:
             raise InputError(f'--set takes KEY=VALUE, as in --set head.hidden=256, not "{setting}".')
-        settings[key.strip()] = value.strip()
+        if settings.setdefault(key.strip(), value.strip()) != value.strip():
+            raise InputError(f"--set {key.strip()} is given twice, with two values. Give it once; a list is [A,B].")
     return {name: given[name] for name in given.keys() - {"study", "data", "out", "dry_run"}} | {"settings": settings}

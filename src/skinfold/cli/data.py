@@ -7,6 +7,7 @@ from typer import Argument, Context, Option, Typer
 
 import skinfold
 from skinfold.cli.options import Quiet, option
+from skinfold.cli.repeats import OnceOnly
 
 app = Typer(help="List, download and merge public datasets.", rich_markup_mode=None)
 build = Typer(help="Merge downloads into a table that `run` reads.", no_args_is_help=True, rich_markup_mode=None)
@@ -29,7 +30,7 @@ def list_() -> None:
         print(f"{row.name:<10}{row.title}\n{'':<10}{row.images:,} images. Licence: {row.licence}. {row.citation}.")
 
 
-@app.command()
+@app.command(cls=OnceOnly)
 def download(
     name: Annotated[str, Argument(metavar="NAME", help="As `skinfold data list` gives it.")],
     out: Annotated[Path | None, option("DIR", "Where to put it (a folder called NAME).")] = None,
@@ -39,13 +40,13 @@ def download(
     skinfold.download(name, out or name, quiet)
 
 
-@build.command()
+@build.command(cls=OnceOnly)
 def mpox(data: Folders, out: Table = Path("mpox.csv"), quiet: Quiet = False) -> None:
     """MSLD v1 and v2, as the mpox benchmark merges them."""
     skinfold.build_mpox(data, out, quiet)
 
 
-@build.command()
+@build.command(cls=OnceOnly)
 def ham20000(
     data: Folders,
     out: Table = Path("ham20000.csv"),

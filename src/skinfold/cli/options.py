@@ -13,7 +13,11 @@ def option(metavar: str, description: str, *names: str) -> Any:
 Data = Annotated[list[Path], Argument(metavar="DATA...", help="Folders or tables. Several are pooled.")]
 Model = Annotated[Path, Argument(metavar="RUN", help="A finished study's folder, or its model/ folder.")]
 Recipe = Annotated[str, option("NAME|FILE", "A built-in recipe or a TOML file.")]
-Positive = Annotated[str | None, option("CLASS", "This class against the rest.")]
+Positive = Annotated[
+    list[str] | None,
+    option("CLASS", "This class against the rest. Repeat it to pool classes; malignant is every cancer."),
+]
+Malignant = Annotated[list[str] | None, option("CLASS", "A cancer, beside those known by name. Repeatable.")]
 Folds = Annotated[int | None, option("N", "Cross-validation folds (5).")]
 Seed = Annotated[int | None, option("N", "Fixes the folds and the training.")]
 Settings = Annotated[list[str] | None, option("KEY=VALUE", "Any other recipe key. Repeatable.", "--set")]

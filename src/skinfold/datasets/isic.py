@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from skinfold.datasets.diagnoses import OTHER_CANCER, is_cancer, is_listed, usual_name
+from skinfold.datasets.diagnoses import OTHER_CANCER, Nature, is_listed, nature_of, usual_name
 from skinfold.datasets.source import Id, Source
 
 ISIC_2017, ISIC_2018, ISIC_2019, ISIC_2020, ISIC_2024 = (f"ISIC {year}" for year in (2017, 2018, 2019, 2020, 2024))
@@ -43,7 +43,7 @@ def _from_levels(levels: pd.DataFrame) -> pd.Series:
 
     def label(path: tuple[str, ...]) -> str:
         listed = next((usual_name(name) for name in path[1:] if is_listed(name)), "")
-        if path[0] == "Malignant" and not is_cancer(listed):
+        if path[0] == "Malignant" and (nature_of(listed) or 0) < Nature.PREMALIGNANT:
             return OTHER_CANCER
         return listed or next(filter(None, reversed(path[1:3])), "")
 

@@ -1,10 +1,11 @@
 """Class names: the user's label map, the recipe's classes, and one class against the rest."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from skinfold.datasets.diagnoses import class_for, name_key, same_class
+from skinfold.datasets.diagnoses import Nature, class_for, is_cancer, name_key, nature_of, same_class
 from skinfold.datasets.spelling import spelling_key
 from skinfold.datasets.table import read_table
 from skinfold.errors import InputError, nearest, quoted
@@ -13,6 +14,7 @@ OTHER = "other"
 
 Relabel = Callable[[set[str]], dict[str, str]]  # the data's classes to their names in a study; "" leaves one out
 
+_ANY_CANCER = ("malignant", "cancer")
 _NEGATIVE = re.compile(r"others?|normal|healthy|benign|controls?|neg(ative)?|false|absent|0|no|non.+|not(?!e).+")
 
 
@@ -61,14 +63,55 @@ def relabel(classes: Iterable[str], label_map: Mapping[str, str], kept: Sequence
     return names
 
 
-def against_the_rest(names: dict[str, str], positive: str | None) -> dict[str, str]:
-    """What `relabel` gave, with every class but any `positive` one merged."""
-    if positive is None:
+@dataclass(frozen=True)
+class Positive:
+    """The classes to detect, as the user names them, and any labels that they say are `malignant`."""
+
+    asked: Sequence[str] = ()
+    malignant: Sequence[str] = ()
+
+    @property
+    def is_any_cancer(self) -> bool:
+        return any(spelling_key(each) in _ANY_CANCER for each in self.asked)
+
+    def covers(self, label: str) -> bool:
+        """Whether a label is one of those asked for, or a kind of one."""
+        is_malignant = is_cancer(label) or class_for(label, self.malignant)
+        return bool(class_for(label, self.asked) or (self.is_any_cancer and is_malignant))
+
+    def pooled(self, labels: Collection[str]) -> tuple[str, set[str]]:
+        """The positive class's name, and those of `labels` that it holds."""
+        names = set()
+        for each in self.asked:
+            if not any(map(replace(self, asked=[each]).covers, labels)):
+                if spelling_key(each) in _ANY_CANCER:
+                    raise InputError(
+                        f"--positive {each}: none of the classes ({quoted(sorted(labels))}) is known as a cancer. "
+                        "Name each cancer with --malignant CLASS."
+                    )
+                find_class(each, labels, "--positive")
+            names.add(same_class(each, labels) or each)
+        if OTHER in map(spelling_key, names):
+            raise InputError(f'--positive cannot be "{OTHER}", the name that the rest get. Name the class to detect.')
+        return " or ".join(sorted(names, key=natural_order)), set(filter(self.covers, labels))
+
+
+def against_the_rest(names: dict[str, str], positive: Positive) -> dict[str, str]:
+    """What `relabel` gave, as the positive class and the rest, if any class was asked for."""
+    if not positive.asked:
         return names
-    chosen = find_class(positive, set(names.values()) - {""}, "--positive")
-    if spelling_key(chosen) == OTHER:
-        raise InputError(f'--positive cannot be "{chosen}", the name that the rest get. Name the class to detect.')
-    return {name: new if new in ("", chosen) else OTHER for name, new in names.items()}
+    pooled, members = positive.pooled(set(names.values()) - {""})
+    return {name: new and (pooled if new in members else OTHER) for name, new in names.items()}
+
+
+def require_known(labels: Iterable[str]) -> None:
+    """Refuse to guess whether any of `labels` is a cancer."""
+    if unknown := sorted((each for each in labels if nature_of(each) is None), key=natural_order):
+        raise InputError(
+            f"These data have cancers, and skinfold does not know whether {quoted(unknown)} "
+            f"{'is' if len(unknown) == 1 else 'are'} malignant. Add --malignant CLASS for each that is. If none is, "
+            "name any one of the cancers. Unknown classes that you do not name then count as benign."
+        )
 
 
 def find_class(name: str, classes: Iterable[str], option: str) -> str:
@@ -78,20 +121,27 @@ def find_class(name: str, classes: Iterable[str], option: str) -> str:
     return found
 
 
-def order_classes(counts: Mapping[str, int], positive: str | None) -> list[str]:
-    """The classes in a fixed order. Of two, the positive one is last.
-
-    That is the one asked for; else the one whose name does not say that it is negative; else the rarer.
-    """
+def order_classes(counts: Mapping[str, int], has_positive: bool = False, malignant: Collection[str] = ()) -> list[str]:
+    """The classes in a fixed order. Of two, the positive one is last: that asked for, the graver, or the rarer."""
     if len(counts) != 2:
         return sorted(counts, key=natural_order)
-    if positive is not None:
+    if has_positive:
         return sorted(counts, key=lambda name: name != OTHER)
-    return sorted(counts, key=lambda name: (not is_negative(name), -counts[name], name))
+    return sorted(counts, key=lambda name: (gravity(name, malignant), -counts[name], name))
+
+
+def gravity(name: str, malignant: Collection[str] = ()) -> int:
+    """0 for a name such as "healthy" or "other"; then benign lesions, other diseases, precancers and cancers."""
+    if class_for(name, malignant) or is_cancer(name):
+        return Nature.MALIGNANT
+    if is_negative(name) and spelling_key(name) != "benign":
+        return 0
+    return nature_of(name) or Nature.NON_NEOPLASTIC
 
 
 def is_negative(name: str) -> bool:
-    return bool(_NEGATIVE.fullmatch(spelling_key(name)))
+    says_no = _NEGATIVE.fullmatch(spelling_key(name)) or re.match(r"(?i)no[\W_]", name)
+    return bool(says_no) and not is_cancer(name)
 
 
 def natural_order(name: str) -> tuple[str, str]:

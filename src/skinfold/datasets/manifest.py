@@ -11,7 +11,7 @@ from skinfold.datasets import msld
 from skinfold.datasets.diagnoses import name_key
 from skinfold.datasets.folders import read_folders
 from skinfold.datasets.isic import apply_isic_names
-from skinfold.datasets.labels import Relabel, against_the_rest
+from skinfold.datasets.labels import Positive, Relabel, against_the_rest
 from skinfold.datasets.listing import read_listing, read_tables_in
 from skinfold.datasets.source import Entry, ReadOptions, Source
 from skinfold.datasets.spelling import merge_spellings
@@ -66,7 +66,7 @@ def read_manifest(
     data: Sequence[str | Path],
     options: ReadOptions,
     relabel: Relabel,
-    positive: str | None,
+    positive: Positive,
     need_labels: bool = True,
     msld_v2_test: bool = True,
 ) -> Manifest:

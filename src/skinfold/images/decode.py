@@ -1,7 +1,6 @@
 """The one decoder and the one resize: file bytes to the upright sRGB picture that a viewer shows."""
 
 import io
-import struct
 import warnings
 from dataclasses import dataclass
 from functools import lru_cache
@@ -24,7 +23,6 @@ SUFFIXES = frozenset(
 MAX_PIXELS, MAX_FILE_BYTES = 120_000_000, 2**30
 LEAST_SIDE = 320  # a JPEG is decoded at 1/2, 1/4 or 1/8 size while both sides stay this long
 
-_DAMAGE = (OSError, ValueError, TypeError, SyntaxError, EOFError, RuntimeError, struct.error, ImageCms.PyCMSError)
 _TURNS = {  # by EXIF orientation
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -77,8 +75,7 @@ def decode(data: bytes | Image.Image, least_side: int = LEAST_SIDE) -> Picture:
         image.draft(None, (least_side, least_side))
         wide = image.width > image.height
         image.load()
-        # Not ImageOps.exif_transpose, which also rewrites the EXIF, and fails on any odd tag in it.
-        turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        turn = _turn_of(image)
         image = _to_srgb(image, tiff_tags)
         image = image if turn is None else image.transpose(turn)
         if wide != (image.width > image.height):
@@ -88,8 +85,18 @@ def decode(data: bytes | Image.Image, least_side: int = LEAST_SIDE) -> Picture:
         raise Unreadable(too_large) from None
     except UnidentifiedImageError:
         raise Unreadable("not an image in a known format") from None
-    except _DAMAGE as error:
-        raise Unreadable(f"damaged image: {' '.join(str(error).split())}") from None
+    except Unreadable:
+        raise
+    except Exception as error:  # the codecs share no base class, and no one file may stop the others
+        raise Unreadable(f"damaged image: {' '.join(str(error).split()) or type(error).__name__}") from None
+
+
+def _turn_of(image: Image.Image) -> Image.Transpose | None:
+    """None where the EXIF is damaged, as in a viewer. ImageOps.exif_transpose would fail on any odd tag."""
+    try:
+        return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:
+        return None
 
 
 def to_square(image: Image.Image, size: int) -> np.ndarray:

@@ -43,7 +43,8 @@ def predict(
             counts[answer.status] += 1
             advance(1)
     outcomes = ", ".join(f"{number:,} {status}" for status, number in counts.most_common())
-    progress.say("\n".join([*model.card.cautions, f"{counted(counts.total(), 'image')}: {outcomes}. Saved in {file}"]))
+    saved = f"{counted(counts.total(), 'image')}: {outcomes}. Saved in {file}"
+    progress.say("\n".join([*model.card.cautions, *model.referral.sentences, saved]))
     return dict(counts)
 
 
@@ -68,7 +69,7 @@ def _holds_answers(file: Path) -> bool:
         return False
     with file.open(encoding="utf-8", errors="replace", newline="") as stream:
         header = next(csv.reader(io.StringIO(stream.read(2**16))), [])
-    others = {name for name in header if not name.startswith("p_")} - {"risk", "refer", "heat_map"}
+    others = {name for name in header if not name.startswith("p_")} - {"risk", "refer", "refer_for", "heat_map"}
     return not header or others == {"path", "predicted", "status", "reason"}
 
 

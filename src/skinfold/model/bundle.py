@@ -8,11 +8,12 @@ from typing import Any, Self
 
 from pydantic import Field, ValidationError
 
+from skinfold.decisions.referral import Scope
 from skinfold.errors import InputError
 from skinfold.files import MARKER, absolute, digest, write_atomic, write_json
 from skinfold.settings import Table
 
-FORMAT = 1
+FORMAT = 2
 FOLDER, DESCRIPTION, CARD = "model", "model.json", "MODEL_CARD.md"
 
 
@@ -28,6 +29,10 @@ class Member(Table):
     network: File
     head: File
     views: File | None
+
+    @property
+    def files(self) -> list[File]:
+        return [self.network, self.head, *filter(None, [self.views])]
 
 
 class Preprocessing(Table):
@@ -52,6 +57,7 @@ class Description(Table):
     preprocessing: Preprocessing
     members: list[Member]
     decider: dict[str, Any]
+    referral: Scope
     card: Card
 
 
@@ -79,7 +85,7 @@ class Bundle:
             if saved["format"] > FORMAT:
                 raise InputError(f"The model in {self.folder} was written by a newer skinfold. Upgrade to use it.")
             if saved.pop("checksum") == digest(saved):
-                return Description.model_validate(saved)
+                return Description.model_validate(_with_scope(saved) if saved["format"] == 1 else saved)
         except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, ValidationError):
             pass
         raise self._damaged(DESCRIPTION)
@@ -105,3 +111,9 @@ class Bundle:
             f"{self.folder / name} is missing, damaged or edited. Copy the whole model folder again, or repeat the "
             "study's own command to make it again."
         )
+
+
+def _with_scope(saved: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had only the numbers of the classes to refer."""
+    covered = (saved["decider"]["referral"] or {}).get("classes", [])
+    return saved | {"referral": Scope(classes=[saved["classes"][number] for number in covered])}

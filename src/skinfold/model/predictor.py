@@ -37,7 +37,10 @@ class TableKeywords(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Answer:
-    """`possible` is the conformal set, and `reason` says why a status is not ok. `risk` and `refer` need referral."""
+    """`possible` is the conformal set, and `reason` says why a status is not ok.
+
+    With a referral rule, `risk` and `refer` are for the classes in `refer_for`.
+    """
 
     path: str
     status: str
@@ -48,6 +51,7 @@ class Answer:
     risk: float | None = None
     refer: bool | None = None
     heat_map: Image.Image | None = None
+    refer_for: list[str] = field(default_factory=list)
 
 
 class Model:
@@ -56,9 +60,10 @@ class Model:
     def __init__(self, bundle: Bundle) -> None:
         self.folder, self.description = bundle.folder, bundle.describe()
         self.classes, self.card = self.description.classes, self.description.card
-        self._decider, members = Decider.from_json(self.description.decider), self.description.members
-        files = [file for each in members for file in (each.network, each.head, each.views)]
-        self._graphs = dict(in_threads(lambda file: (file, open_graph(bundle.read(file))), filter(None, files)))
+        self.referral = self.description.referral
+        self.decider, members = Decider.from_json(self.description.decider), self.description.members
+        files = [file for each in members for file in each.files]
+        self._graphs = dict(in_threads(lambda file: (file, open_graph(bundle.read(file))), files))
         self._decoding = threading.Semaphore(cores())  # a large file's pixels take hundreds of megabytes
 
     def __repr__(self) -> str:
@@ -66,12 +71,15 @@ class Model:
 
     @property
     def columns(self) -> list[str]:
-        referral = ["risk", "refer"] * bool(self._decider.referral)
+        referral = ["risk", "refer"] * bool(self.referral.classes) + ["refer_for"] * self.referral.is_partial
         return ["path", "predicted", *(f"p_{name}" for name in self.classes), "status", "reason", *referral]
 
     def row(self, answer: Answer) -> list[Any]:
         """Under `columns`."""
-        referral = [answer.risk, None if answer.refer is None else int(answer.refer)] * bool(self._decider.referral)
+        referral: list[Any] = [answer.risk, None if answer.refer is None else int(answer.refer)] * bool(
+            self.referral.classes
+        )
+        referral += [" or ".join(answer.refer_for)] * self.referral.is_partial
         probabilities = map(answer.probabilities.get, self.classes)
         return [answer.path, answer.predicted, *probabilities, answer.status, answer.reason, *referral]
 
@@ -95,18 +103,18 @@ class Model:
             pixels = self._open(item)[1]
         except Unreadable as cause:
             raise InputError(f"{item.name}: {cause}.") from None
-        predicted = self._decider.apply(self._run(pixels)[0])[1][-1, 0]
+        predicted = self.decider.apply(self.run(pixels)[0])[1][-1, 0]
         return self._heat(pixels, predicted if of is None else self.classes.index(of))
 
     def _answer(self, item: Item, with_heat_map: bool) -> Answer:
+        referral, covered = self.decider.referral, list(self.referral.classes)
         try:
             picture, pixels = self._open(item)
         except Unreadable as cause:
-            return Answer(item.name, UNREADABLE, str(cause))
-        found, referral = self._decider.outcomes(*self._run(pixels)), self._decider.referral
+            return Answer(item.name, UNREADABLE, str(cause), refer=True if referral else None, refer_for=covered)
+        found = self.decider.outcomes(*self.run(pixels))
         status, predicted = str(found.statuses[0]), self.classes[found.predicted[0]]
         possible = [name for name, is_in in zip(self.classes, found.sets[0], strict=True) if is_in]
-        risk = float(referral.risk(found.probabilities)[0]) if referral else None
         is_explained = with_heat_map and status != UNLIKE
         return Answer(
             path=item.name,
@@ -115,8 +123,9 @@ class Model:
             predicted=predicted,
             probabilities=dict(zip(self.classes, found.probabilities[0].tolist(), strict=True)),
             possible=possible,
-            risk=risk,
-            refer=risk >= referral.threshold if referral and risk is not None else None,
+            risk=float(referral.risk(found.probabilities)[0]) if referral else None,
+            refer=bool(referral.refers(found.probabilities, found.statuses)[0]) if referral else None,
+            refer_for=covered,
             heat_map=overlay(picture, self._heat(pixels, found.predicted[0])) if is_explained else None,
         )
 
@@ -127,7 +136,7 @@ class Model:
             picture = decode(item.content(), preprocessing.least_side).image
             return picture.reduce(max(1, max(picture.size) // 512)), to_square(picture, preprocessing.size)
 
-    def _run(self, pixels: np.ndarray, plain: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    def run(self, pixels: np.ndarray, plain: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """The members' logits and novelty, as members x 1 x values. With `plain`, from one view."""
         image, logits, novelty = as_input(pixels), [], []
         for member in self.description.members:
@@ -140,8 +149,8 @@ class Model:
         return np.array(logits), np.array(novelty, float)
 
     def _heat(self, pixels: np.ndarray, of_class: int) -> np.ndarray:
-        logits = list(in_threads(lambda square: self._run(square, plain=True)[0], occluded(pixels)))
-        return heat_of(log_odds(self._decider.probabilities(np.concatenate(logits, axis=1))[-1], of_class), len(pixels))
+        logits = list(in_threads(lambda square: self.run(square, plain=True)[0], occluded(pixels)))
+        return heat_of(log_odds(self.decider.probabilities(np.concatenate(logits, axis=1))[-1], of_class), len(pixels))
 
 
 def load_model(run: str | Path) -> Model:

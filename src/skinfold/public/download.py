@@ -81,8 +81,10 @@ def _from_archive(collection: int, folder: Path) -> None:
     if not importlib.util.find_spec("isic_cli"):
         raise InputError("This dataset comes through the ISIC Archive's own client. Run: pip install isic-cli")
     command = [*ISIC_CLI, "image", "download", "--collections", str(collection), str(folder)]
-    if code := subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL).returncode:
-        raise Failed(f"isic-cli stopped with code {code}")
+    ended = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, errors="replace")
+    if ended.returncode:  # it says why, such as a full disk, on its standard output
+        said = "; ".join(line.strip(" .") for line in ended.stdout.splitlines() if line.strip() and "[y/N]" not in line)
+        raise Failed(f"isic-cli stopped with code {ended.returncode}" + f" ({said[-400:]})" * bool(said))
 
 
 def _checked(dataset: Dataset, folder: Path) -> int:

@@ -4,12 +4,14 @@ from typing import Any
 
 import pandas as pd
 
-from skinfold.report.results import ENSEMBLE, MOST_LIKELY, POOLED, REPORTED, Study
-from skinfold.report.sentences import LEVEL
+from skinfold.report.results import CV, ENSEMBLE, MOST_LIKELY, POOLED, REPORTED, Study
+from skinfold.report.sentences import LEVEL, unscored_folds
 
 
 def fold_context(study: Study) -> dict[str, Any]:
-    measured = study.fold_metrics.drop(columns="fold").groupby(["model", "variant"])
+    is_small = study.fold_metrics["fold"].isin(unscored_folds(study, CV))
+    scored = study.fold_metrics if is_small.all() else study.fold_metrics[~is_small]
+    measured = scored.drop(columns="fold").groupby(["model", "variant"])
     reported = study.fold_metrics[study.fold_metrics["variant"].eq(REPORTED)]
     by_fold = study.comparisons[study.comparisons["fold"].ne(POOLED)]
     tested = by_fold.dropna(subset="p")

@@ -6,15 +6,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from skinfold.report.figures import draw_confusion
-from skinfold.report.results import TITLES, Study
+from skinfold.report.results import CV, TITLES, Study
 from skinfold.report.style import GRID, INK, WIDE, panels, short
 from skinfold.stats.curves import confusion
 
 
 def draw_fine_tuning(study: Study, colours: dict[str, str]) -> dict[str, Figure]:
-    figures = {"models": _whiskers(study.of_split(study.metrics), colours), "training": _training(study, colours)}
+    figures = {"models": _whiskers(study.of_split(study.metrics, CV), colours), "training": _training(study, colours)}
     if len(study.class_names) == 2:
-        figures["confusions"] = _confusions(study.of_split(study.predictions), study.class_names)
+        figures["confusions"] = _confusions(study.of_split(study.predictions, CV), study.class_names)
     return figures
 
 

@@ -5,12 +5,14 @@ import re
 from skinfold.errors import counted
 from skinfold.model.bundle import Card
 from skinfold.report.results import CV, HOLDOUT, Study
-from skinfold.report.sentences import answer_sentences, cautions, holdout_sentences, outcome_sentences, title
+from skinfold.report.sentences import cautions, outcome_sentences, performance_sentences, title
 
 
 def model_card(study: Study) -> Card:
     classes, sources = study.classes, study.provenance["sources"]
     counts = ", ".join(f'"{name}" {images:,}' for name, images in zip(classes["class"], classes["images"], strict=True))
+    has_referral = bool(study.referral_scope.classes)
+    referred = "An image that is unlike the training images, or cannot be read, is always referred."
     sections = {
         "The model": model_sentences(study),
         "Data": [
@@ -18,18 +20,20 @@ def model_card(study: Study) -> Card:
             f"{counted(study.originals['group'].nunique(), 'independent group')}, from "
             f"{counted(len(sources), 'source')}: {counts}."
         ],
-        "Measured performance": [
-            *answer_sentences(study, "In cross-validation, on groups that it never trained on"),
-            *holdout_sentences(study),
-        ],
-        "When it does not answer": [*outcome_sentences(study), *abstention_notes(study)],
+        "Measured performance": performance_sentences(study),
+        "When it does not answer": [*outcome_sentences(study), *abstention_notes(study), *[referred] * has_referral],
         "Limits": [
             "Do not use it to diagnose or to rule out a disease.",
             "It knows only these classes, and gives one of them to any other condition that looks like them.",
             "Its probabilities assume the mix of classes in these data. Where a class is rarer, they are too high.",
             "Another clinic, camera or range of skin tones may lower its accuracy. Test it there first.",
         ],
-        "Licences": [*_licences(study), "The terms of the training images may also limit how this model is used."],
+        "Licences": [
+            *_licences(study),
+            "Pretrained weights may also be bound by the terms of the images that they learnt from. ImageNet's allow "
+            "only non-commercial research, and timm advises assuming that they apply.",
+            "The terms of this study's own images may also limit how this model is used.",
+        ],
     }
     return Card(title=title(study), cautions=cautions(study), sections=sections)
 

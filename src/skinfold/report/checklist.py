@@ -4,9 +4,12 @@ import tomllib
 from pathlib import Path
 
 from skinfold.errors import counted, quoted
-from skinfold.report.results import HOLDOUT, OwnScores, Scores, Study, Validation
+from skinfold.report.results import HOLDOUT, OwnScores, Scores, Study, Validation, split_title
 
 _AUTHORS = "The authors must add"
+_REUSE = (
+    f"The card gives the weights' licences. {_AUTHORS} where to get it, and any limits that the data set on its reuse."
+)
 
 
 def checklist(result: Scores) -> list[tuple[str, str, str]]:
@@ -24,14 +27,20 @@ def _of_any_predictions(result: Scores) -> dict[str, str]:
     counts = f"{counted(len(tested), 'image')} in {counted(tested['group'].nunique(), 'group')}"
     answers = {
         "4": f"To evaluate {counted(len(result.models), 'model')}.",
-        "8a": f"One of {quoted(result.class_names)}. {_AUTHORS} how the labels were settled.",
+        "8a": f"One of {quoted(result.class_names)}. {_AUTHORS} how the labels were settled, and whether that was done "
+        "alike in all sociodemographic groups.",
         "10": f"{counts}; see Is there enough data? {_AUTHORS} why there are this many.",
         "11": f"{counted(len(result.rejected), 'file or row was', 'files or rows were')} left out; none was imputed.",
         "12e": "See Method. Discrimination, calibration and net benefit, with intervals that resample groups.",
         "12f": "None.",
         "20a": "See the diagram under Data.",
-        "20b": "See the table of characteristics under Data.",
-        "21": f"{counts} in the main analysis. Other tables give their own counts.",
+        "20b": "The table of characteristics, under Data, gives each class by "
+        + (
+            f"{quoted(columns)}. {_AUTHORS} what the differences mean."
+            if len(columns)
+            else f"no subgroup. {_AUTHORS} sex, age and skin type."
+        ),
+        "21": " ".join(_events(result, split) for split in result.predictions["split"].unique()),
         "23a": "See Models" + (", and Subgroups." if len(columns) else f". {_AUTHORS} subgroups; none was recorded."),
         "24": "There was none.",
         "26": f"See What threatens it. {_AUTHORS} those of the design.",
@@ -39,6 +48,17 @@ def _of_any_predictions(result: Scores) -> dict[str, str]:
     if len(columns):
         answers["14"] = f"Results are given by {quoted(columns)}. {_AUTHORS} any step taken to even them out."
     return answers
+
+
+def _events(result: Scores, split: str) -> str:
+    rows = result.tested(split)
+    by_class = rows.groupby("label")["group"].agg(["size", "nunique"])
+    events = by_class.reindex(result.class_names[len(result.class_names) == 2 :], fill_value=0)
+    listed = "; ".join(
+        f'"{name}", {images:,} in {counted(groups, "group")}' for name, images, groups in events.itertuples()
+    )
+    cases = f"{counted(len(rows), 'image')} in {counted(rows['group'].nunique(), 'group')}"
+    return f"{split_title(split)}: {cases}. Events: {listed}."
 
 
 def _of_our_models(result: OwnScores) -> dict[str, str]:
@@ -51,7 +71,8 @@ def _of_our_models(result: OwnScores) -> dict[str, str]:
     answers = {
         "5a": f"{counted(sources, 'source')} of photographs. {_AUTHORS} their origin.",
         "7": f"Unreadable files and copies with conflicting labels were left out. "
-        f"Related images were grouped by {searched}.",
+        f"Related images were grouped by {searched}. Every image had the same checks. {_AUTHORS} whether those left "
+        "out came more from some sociodemographic groups.",
         "9a": "The photograph alone.",
         "9b": f"The pixels of the whole frame. {_AUTHORS} how the photographs were taken.",
         "9c": "None needs it.",
@@ -90,7 +111,7 @@ def _of_a_study(study: Study) -> dict[str, str]:
     if held:
         answers["20c"] = "The table of characteristics is given for the folds and for the holdout."
     if "failure" not in study.provenance["model"]:
-        answers["22"] = "model/ has it as ONNX graphs, with a model card."
+        answers["22"] = f"model/ has it as ONNX graphs, with a model card. {_REUSE}"
     return answers
 
 
@@ -98,5 +119,5 @@ def _of_a_validation() -> dict[str, str]:
     return {
         "4": "To evaluate a finished model on external data.",
         "12a": "All were used for testing, once any overlap with the training data was removed.",
-        "22": "The run's model/ has it as ONNX graphs, with a model card.",
+        "22": f"The run's model/ has it as ONNX graphs, with a model card. {_REUSE}",
     }

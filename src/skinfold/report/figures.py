@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from skinfold.decisions.abstention import OK
 from skinfold.report.results import Scores
 from skinfold.report.style import CLASS_COLOURS, FAINT, INK, short, square
-from skinfold.stats.curves import answered_curve, confusion, reliability_curve, threshold_curve
+from skinfold.stats.curves import answered_curve, confusion, reliability_curve, roc_within, threshold_curve
 
 _DASHES = ["-", "--", ":"]
 _MOST_IN_LEGEND = 16
@@ -39,10 +39,16 @@ def draw_figures(result: Scores, colours: dict[str, str]) -> dict[str, Figure]:
     figures = {"confusion": _confusion(counts, classes), "reliability": _reliability(labels, probabilities, classes)}
     if len(present := np.unique(labels).tolist()) == 1:
         return figures
-    curves = []
+    curves, folds = [], result.tested()["fold"].fillna(0).to_numpy(int)
+    is_within = result.is_within_folds and len(set(folds)) > 1
+
+    def points_of(positive: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, ...]:
+        false_rate, recall, precision = threshold_curve(positive, score)
+        return *(roc_within(positive, score, folds) if is_within else (false_rate, recall)), recall, precision
+
     for name, colour in colours.items() if len(classes) == 2 else ():
         width, order = {INK: (2.2, 4), FAINT: (0.6, 2)}.get(colour, (1.2, 3))
-        points, style = threshold_curve(labels == 1, models[name][1][:, 1]), {"linewidth": width, "zorder": order}
+        points, style = points_of(labels == 1, models[name][1][:, 1]), {"linewidth": width, "zorder": order}
         curves.append(
             _Curve(
                 "the others" if colour == FAINT else name,
@@ -54,9 +60,7 @@ def draw_figures(result: Scores, colours: dict[str, str]) -> dict[str, Figure]:
     for number in present if len(classes) > 2 else ():
         turn, place = divmod(number, len(CLASS_COLOURS))
         look = {"color": CLASS_COLOURS[place], "linestyle": _DASHES[turn % len(_DASHES)], "linewidth": 1.4}
-        curves.append(
-            _Curve(classes[number], threshold_curve(labels == number, probabilities[:, number]), look, number)
-        )
+        curves.append(_Curve(classes[number], points_of(labels == number, probabilities[:, number]), look, number))
     return {"roc": _curves(curves, counts, True), "precision_recall": _curves(curves, counts, False)} | figures
 
 
@@ -68,8 +72,8 @@ def _curves(curves: list[_Curve], counts: np.ndarray, is_roc: bool) -> Figure:
     dots = ((called - hits) / (counts.sum() - support), recall_at) if is_roc else (recall_at, precision_at)
     lines = {}
     for curve in curves:
-        false_rate, recall, precision = curve.points
-        x, y = (false_rate, np.append(0, recall)) if is_roc else (recall, np.append(precision[0], precision))
+        false_rate, true_rate, recall, precision = curve.points
+        x, y = (false_rate, np.append(0, true_rate)) if is_roc else (recall, np.append(precision[0], precision))
         (lines[curve.name],) = axes.plot(
             np.append(0, x), y, drawstyle="default" if is_roc else "steps-pre", **curve.style
         )

@@ -22,7 +22,10 @@ def score_summary(result: Scores) -> list[str]:
 
 def _answer(result: Scores) -> list[str]:
     where = f'In the split "{result.main_split}"' if result.predictions["split"].nunique() > 1 else "On these cases"
-    found = sentences.answer_sentences(result, where) + sentences.comparison_sentences(result)
+    found = sentences.answer_sentences(result, where) + sentences.fold_sentences(result, result.main_split)
+    others = [split for split in result.predictions["split"].unique() if split != result.main_split]
+    found += [sentences.split_sentence(result, split, f'In the split "{split}"') for split in others]
+    found += sentences.comparison_sentences(result)
     chosen = f"It had the highest AUC of {len(result.models)} models here, and choosing by that flatters it."
     return found + [chosen] * (result.provenance["lead_by"] == "auc")
 

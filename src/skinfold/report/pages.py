@@ -16,7 +16,17 @@ from skinfold.report.benchmark import family_context, fold_context, published_co
 from skinfold.report.card import abstention_notes, model_sentences
 from skinfold.report.checklist import checklist
 from skinfold.report.paper import PAPER, write_paper
-from skinfold.report.results import MAJORITY, TITLES, Audit, OwnScores, Results, Scores, Study, split_title
+from skinfold.report.results import (
+    LEAST_TO_SHOW,
+    MAJORITY,
+    TITLES,
+    Audit,
+    OwnScores,
+    Results,
+    Scores,
+    Study,
+    split_title,
+)
 from skinfold.report.threats import naive_sentences, threats
 
 templates = jinja2.Environment(
@@ -47,11 +57,22 @@ def write_report(result: Audit) -> None:
         "sources": source_names(result, named=False),
         "group_sizes": result.originals["group"].value_counts(),
         "rejections": rejection_counts(result.rejected),
+        "shown_classes": result.classes if isinstance(result, Study) else _without_rare_labels(result.classes),
     }
     if isinstance(result, Study):
         write_scored(result, "study.html", context | _study_context(result))
     else:
         write_atomic(result.report, templates.get_template("audit.html").render(context))
+
+
+def _without_rare_labels(classes: pd.DataFrame) -> pd.DataFrame:
+    """An audit takes labels as they come, and one that few patients have may be a name or a note."""
+    is_shown = classes["groups"].ge(LEAST_TO_SHOW) | classes["class"].eq("")
+    return (
+        classes.groupby(classes["class"].where(is_shown, "rarer labels"), sort=False)
+        .sum(numeric_only=True)
+        .reset_index()
+    )
 
 
 def write_scored(result: Scores, template: str, own: dict[str, Any]) -> None:

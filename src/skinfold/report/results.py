@@ -1,5 +1,6 @@
 """The results of an audit, a study or a validation, and their files."""
 
+import hashlib
 import json
 import re
 from dataclasses import dataclass, field, fields
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
+from skinfold.decisions.referral import Scope
 from skinfold.files import read_csv, write_csv, write_json
 
 if TYPE_CHECKING:
@@ -18,6 +20,7 @@ CV, HOLDOUT, EXTERNAL = "cv", "holdout", "external"
 REPORTED, MOST_LIKELY, UNCALIBRATED, ONE_VIEW = "reported", "most_likely", "uncalibrated", "one_view"
 POOLED, MALIGNANT = "all", "any cancer"  # in place of a fold, and of a class
 FEW_GROUPS = 30
+LEAST_TO_SHOW = 5  # groups; a value that fewer share may be a name, an id or a note
 MARGIN = 0.05  # what a sensitivity should be known to
 PROVENANCE = "provenance.json"
 SYNTHETIC = "Synthetic demo: the images are drawn, not photographed, and the results say nothing about real skin."
@@ -90,7 +93,13 @@ class Results:
         for each in fields(self):
             if each.metadata:
                 write_csv(self.folder / each.metadata["file"], getattr(self, each.name))
+        self.provenance["checksums"] = self.checksums()
         write_json(self.folder / PROVENANCE, self.provenance)
+
+    def checksums(self) -> dict[str, str]:
+        """Of the tables' files as they are now."""
+        files = [each.metadata["file"] for each in fields(self) if each.metadata]
+        return {file: hashlib.sha256((self.folder / file).read_bytes()).hexdigest()[:16] for file in files}
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -140,7 +149,7 @@ class Scores(Results):
 
     @property
     def main_split(self) -> str:
-        """The one that the report opens with, and that `metric` reads unless told otherwise."""
+        """The hardest test: the one that the report opens with, and that `metric` reads unless told otherwise."""
         return str(self.provenance["analysis"]["split"])
 
     @property
@@ -152,6 +161,11 @@ class Scores(Results):
     def models(self) -> list[str]:
         """The lead first."""
         return sorted((name for name in self.metrics["model"].unique() if name != MAJORITY), key=self.lead.__ne__)
+
+    @property
+    def is_within_folds(self) -> bool:
+        """Whether AUC and average precision rank only images of one fold against each other."""
+        return bool(self.provenance["analysis"]["within_folds"])
 
     def of_split(self, table: pd.DataFrame, split: str | None = None) -> pd.DataFrame:
         return table[table["split"].eq(split or self.main_split)]
@@ -179,6 +193,10 @@ class OwnScores(Scores):
     referral_metrics: pd.DataFrame = _table("tables/referral_metrics.csv", f"images|{_ESTIMATES}")
     outcomes: pd.DataFrame = _table("outcomes.csv", "fold|set_size|covered")
     outcome_metrics: pd.DataFrame = _table("tables/outcome_metrics.csv", _NUMBERS)
+
+    @property
+    def referral_scope(self) -> Scope:
+        return Scope(**self.provenance["referral"])
 
 
 @dataclass(repr=False, eq=False)

@@ -1,10 +1,12 @@
 """The scores in plain sentences, for the report and the terminal."""
 
+import numpy as np
 import pandas as pd
 
 from skinfold.errors import counted
 from skinfold.report.results import (
     BASELINE,
+    CV,
     ENSEMBLE,
     FEW_GROUPS,
     HOLDOUT,
@@ -15,7 +17,10 @@ from skinfold.report.results import (
     Results,
     Scores,
     Study,
+    split_title,
 )
+from skinfold.stats.intervals import LEAST_IN_A_FOLD, LEAST_OF_A_CLASS, small_folds
+from skinfold.stats.metrics import Predictions
 
 LEVEL = 0.05
 
@@ -64,10 +69,54 @@ def answer_sentences(result: Scores, where: str) -> list[str]:
 
 
 def study_sentences(study: Study) -> list[str]:
-    *sentences, rests = answer_sentences(study, "On photographs from groups that it never trained on")
-    by = f', each leaving out one "{column}"' if (column := study.provenance["recipe"]["folds_by"]) else ""
-    folds = f"{rests[:-1]}, tested in {study.provenance['recipe']['folds']} folds{by}."
-    return [*sentences, folds, *holdout_sentences(study), *comparison_sentences(study)]
+    return [*performance_sentences(study), *comparison_sentences(study)]
+
+
+def performance_sentences(study: Study) -> list[str]:
+    """Of the holdout if there is one, and else of the cross-validation."""
+    recipe = study.provenance["recipe"]
+    folds = f"{recipe['folds']} folds" + (f', each leaving out one "{by}"' if (by := recipe["folds_by"]) else "")
+    if study.main_split == HOLDOUT:
+        found = answer_sentences(study, "On the holdout, which took no part in training or in any choice")
+        tests = study.provenance["holdout_tests"]
+        found[-1] = found[-1][:-1] + (
+            ", on which the final model was tested once."
+            if tests == 1
+            else f". The holdout has now been tested {tests} times, after changes to the groups or the referral rule."
+        )
+        return [*found, split_sentence(study, CV, f"In cross-validation ({folds})"), *fold_sentences(study, CV)]
+    found = answer_sentences(study, "On photographs from groups that it never trained on")
+    return [*found[:-1], f"{found[-1][:-1]}, tested in {folds}.", *fold_sentences(study, CV)]
+
+
+def split_sentence(result: Scores, split: str, where: str) -> str:
+    """A split that does not lead, in brief."""
+    is_binary = len(result.class_names) == 2
+    names = {"auc": "AUC", "recall": "sensitivity", "specificity": "specificity"}
+    names = names if is_binary else {"auc": "macro AUC", "f1": "macro F1", "accuracy": "accuracy"}
+    estimates = {name: result.metric(metric, split=split) for metric, name in names.items()}
+    found = ", ".join(f"{name} {decimal(each)}" for name, each in estimates.items() if pd.notna(each["value"]))
+    return f"{where}, on {counted(len(result.tested(split)), 'image')}: {found}."
+
+
+def fold_sentences(result: Scores, split: str) -> list[str]:
+    """What is done differently where the folds differ in their mix of classes."""
+    if not result.is_within_folds or result.tested(split)["fold"].nunique() < 2:
+        return []
+    small = unscored_folds(result, split)
+    left_out = (
+        f"Means over folds leave out {'fold' if len(small) == 1 else 'folds'} {', '.join(map(str, small))}, with under "
+        f"{LEAST_IN_A_FOLD} groups" + f" or under {LEAST_OF_A_CLASS} of a class" * (len(result.class_names) == 2) + "."
+    )
+    within = "Each AUC compares only images of the same fold, because the folds' models learnt different class shares."
+    return [within, *[left_out] * bool(small)]
+
+
+def unscored_folds(result: Scores, split: str) -> list[int]:
+    rows = result.tested(split)
+    labels, groups = pd.Index(result.class_names).get_indexer(rows["label"]), rows["group"].factorize()[0]
+    arrays = Predictions(labels, labels, np.empty((len(rows), len(result.class_names))), groups)
+    return small_folds(arrays, rows["fold"].fillna(0).to_numpy(int)) if result.is_within_folds else []
 
 
 def comparison_sentences(result: Scores) -> list[str]:
@@ -103,16 +152,6 @@ def p_value(p: float, equals: str = "") -> str:
     return "undefined" if pd.isna(p) else "< 0.001" if p < 0.001 else f"{equals}{p:.{3 if p < 0.1 else 2}f}"
 
 
-def holdout_sentences(study: Study) -> list[str]:
-    if not len(held := study.of_split(study.predictions, HOLDOUT)):
-        return []
-    accuracy, f1 = (study.metric(name, split=HOLDOUT) for name in ("accuracy", "f1"))
-    return [
-        f"The final model, tested once on a holdout of {counted(held['path'].nunique(), 'other image')}, was right "
-        f"on {percent(accuracy)}, with {'macro ' * (len(study.class_names) > 2)}F1 {decimal(f1)}."
-    ]
-
-
 def outcome_sentences(result: OwnScores) -> list[str]:
     """How often the ensemble answers, and how often its sets hold the truth."""
     table = result.of_split(result.outcome_metrics)
@@ -135,18 +174,20 @@ def title(result: Results) -> str:
 
 
 def _referral_sentences(result: OwnScores) -> list[str]:
-    rows = result.of_split(result.referral_metrics)
+    rows, scope = result.of_split(result.referral_metrics), result.referral_scope
     cancers = ", ".join(filter(None, rows["class"].unique()))
     rows = rows[rows["class"].eq("")].dropna(subset="value").set_index(["rule", "metric"])
     if ("referral", "recall") not in rows.index:
-        return []
-    benign = ("referral", "specificity") in rows.index
-    return [
-        f"Referring by its risk of malignancy caught {percent(rows.loc['referral', 'recall'])} of the cancers"
-        f" ({cancers})"
-        + (f" and spared {percent(rows.loc['referral', 'specificity'])} of the other lesions" if benign else "")
-        + f". Going by the predicted class caught {rows['value']['predicted_class', 'recall']:.1%}."
-    ]
+        return scope.sentences
+    found = f"The referral rule referred {percent(rows.loc['referral', 'recall'])} of the cancers ({cancers})"
+    if ("referral", "specificity") in rows.index:
+        found += f", with a specificity of {percent(rows.loc['referral', 'specificity'])}"
+    by_class = f"Going by the predicted class would find {rows['value']['predicted_class', 'recall']:.1%}."
+    is_all = rows["value"].get(("referral", "specificity")) == 0
+    too_few = (
+        "It refers every image, as it does when there are too few cancers to set a threshold for that sensitivity."
+    )
+    return [" ".join([f"{found}.", by_class, *[too_few] * bool(is_all)]), " ".join(scope.sentences)]
 
 
 def cautions(result: Results) -> list[str]:
@@ -171,7 +212,9 @@ def metric_lines(result: Scores) -> list[str]:
     table = metrics.pivot(index="model", columns="metric", values="value")
     shown = {"auc": "AUC", "f1": "F1", "accuracy": "accuracy", "ece": "ECE"}
     width = table.index.str.len().max()
-    lines = [" " * (width + 2) + "".join(f"{title:>10}" for title in shown.values())]
+    heading = split_title(result.main_split) * (result.metrics["split"].nunique() > 1)
+    width = max(width, len(heading))
+    lines = [f"  {heading:<{width}}" + "".join(f"{title:>10}" for title in shown.values())]
     for model in metrics["model"].unique():
         cells = ("undefined" if pd.isna(value) else f"{value:.3f}" for value in table.loc[model, list(shown)])
         lines.append(f"  {model:<{width}}" + "".join(f"{cell:>10}" for cell in cells))

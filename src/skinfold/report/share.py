@@ -15,7 +15,7 @@ folds.csv        A row for each image: its group, split, fold and label.
 
 Images and groups go by random codes. Images of one patient or lesion share a group. To repeat the statistics:
 
-    skinfold score predictions.csv --set resamples={resamples} --out scores
+    skinfold score predictions.csv --set resamples={resamples} --set analysis.within_folds={within} --out scores
 """
 
 
@@ -35,4 +35,6 @@ def write_share(result: Scores, secret: int) -> None:
     (folder := result.folder / SHARE).mkdir(exist_ok=True)
     write_csv(folder / "predictions.csv", coded)
     write_csv(folder / "folds.csv", coded[["path", "group", "split", "fold", "label"]].drop_duplicates("path"))
-    write_atomic(folder / "README.txt", _README.format(resamples=result.provenance["analysis"]["resamples"]))
+    analysis = result.provenance["analysis"]
+    within = str(bool(analysis["within_folds"])).lower()
+    write_atomic(folder / "README.txt", _README.format(resamples=analysis["resamples"], within=within))

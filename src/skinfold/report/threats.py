@@ -2,7 +2,7 @@
 
 from skinfold.errors import counted
 from skinfold.report.audit_sentences import grouping_sentences, shortcut_sentences
-from skinfold.report.results import HOLDOUT, MALIGNANT, MARGIN, TITLES, OwnScores, Scores, Study
+from skinfold.report.results import CV, HOLDOUT, MALIGNANT, MARGIN, TITLES, OwnScores, Scores, Study
 from skinfold.report.sentences import decimal
 
 _PREVALENCE, _NOTABLE = 0.01, 0.03
@@ -35,8 +35,8 @@ def naive_sentences(study: Study) -> list[str]:
         else "That gain is leakage."
     )
     return [
-        f"A naive split by image would have claimed an AUC of {auc['naive']:.3f} in place of {auc['honest']:.3f}, "
-        f"and an accuracy of {accuracy['naive']:.1%} in place of {accuracy['honest']:.1%}. "
+        f"In cross-validation, a naive split by image would have claimed an AUC of {auc['naive']:.3f} in place of "
+        f"{auc['honest']:.3f}, and an accuracy of {accuracy['naive']:.1%} in place of {accuracy['honest']:.1%}. "
         + (cause if is_inflated else "Here that is no clear gain.")
     ]
 
@@ -44,7 +44,7 @@ def naive_sentences(study: Study) -> list[str]:
 def _elsewhere(study: Study) -> list[str]:
     recipe, found = study.provenance["recipe"], []
     for name in ("auc", "balanced_accuracy") if len(study.tested(HOLDOUT)) else ():
-        folds, held = study.metric(name)["value"], study.metric(name, split=HOLDOUT)
+        folds, held = study.metric(name, split=CV)["value"], study.metric(name, split=HOLDOUT)
         if held["ci_high"] < folds:
             found.append(f"On the holdout its {_named(name)} fell from {folds:.3f} to {decimal(held)}.")
     if not recipe["holdout_by"] and not recipe["folds_by"]:
@@ -137,7 +137,7 @@ def _calibration(result: Scores) -> list[str]:
 
 
 def _labels(result: Scores) -> list[str]:
-    suspects = result.of_split(result.mistakes)["suspect"].sum()
+    suspects = result.mistakes["suspect"].sum()
     text = f"It was wrong, yet at least 90% sure, on {counted(suspects, 'image')}. Check their labels, in mistakes.csv."
     return [text] * bool(suspects)
 

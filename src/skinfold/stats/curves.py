@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skinfold.stats.metrics import ECE_BINS, confidence_and_outcome, ece_bin
+from skinfold.stats.metrics import ECE_BINS, confidence_and_outcome, ece_bin, stratum_weight
 
 
 def threshold_curve(positive: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -11,6 +11,19 @@ def threshold_curve(positive: np.ndarray, score: np.ndarray) -> tuple[np.ndarray
     true, called = np.bincount(level, positive).cumsum(), np.bincount(level).cumsum()
     false = called - true
     return false / false[-1], true / true[-1], true / called
+
+
+def roc_within(positive: np.ndarray, score: np.ndarray, strata: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The strata's mean sensitivity at each false-positive rate, so that the area is the stratified AUC."""
+    rates, total, weights = np.linspace(0, 1, 1001), 0.0, 0.0
+    for own in (strata == each for each in np.unique(strata)):
+        if weight := float(stratum_weight(positive[own].sum(), (~positive[own]).sum())):
+            false, true, _ = threshold_curve(positive[own], score[own])
+            total, weights = (
+                total + weight * np.interp(rates, np.append(0, false), np.append(0, true)),
+                weights + weight,
+            )
+    return rates, total / np.full(len(rates), weights or np.nan)
 
 
 def reliability_curve(labels: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

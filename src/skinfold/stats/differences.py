@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtr
 
-from skinfold.stats.intervals import critical_value, degrees_of_freedom, groups_behind, resampled_metrics
+from skinfold.stats.intervals import critical_value, degrees_of_freedom, groups_behind, narrowness, resampled_metrics
 from skinfold.stats.metrics import Predictions
 
 
@@ -28,7 +28,7 @@ def paired_difference(a: np.ndarray, b: np.ndarray, parts: list[np.ndarray]) -> 
     drawn = gaps[1:][~np.isnan(gaps[1:])]
     if np.isnan(gaps[0]) or len(drawn) < 2 or max(int((sizes > 0).sum()) for sizes in parts) < 2:
         return Difference(gaps[0], np.nan, np.nan, np.nan)
-    error = drawn.std(ddof=1)
+    error = drawn.std(ddof=1) * narrowness(*parts)
     reach, p = critical_value(*parts) * error, 2 * stdtr(degrees_of_freedom(*parts), -abs(gaps[0]) / max(error, 1e-9))
     return Difference(gaps[0], gaps[0] - reach, gaps[0] + reach, float(p))
 

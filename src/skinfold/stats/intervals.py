@@ -4,17 +4,17 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy.special import betaincinv, ndtr, ndtri, stdtrit
 
 from skinfold.stats.metrics import Predictions, measure, ratio
 
-Name = TypeVar("Name", bound=Hashable)
 Key = tuple[str, int | None]  # a metric and a class, which is None for the model as a whole
 
 Z = float(ndtri(0.975))
+LEAST_IN_A_FOLD, LEAST_OF_A_CLASS = 10, 3  # groups
 
 _CELLS = 2**21  # rows x resamples worked on at once, which bounds memory
 _TOO_MANY_FOR_CHANCE = 10  # groups that all give the same value
@@ -32,7 +32,7 @@ class Estimate:
     fold_sd: float
 
 
-def bootstrap(
+def bootstrap[Name: Hashable](
     statistics: Callable[[np.ndarray], Mapping[Name, np.ndarray]], groups: np.ndarray, resamples: int, seed: int = 0
 ) -> dict[Name, np.ndarray]:
     """Each statistic's value, then its value in each resample. `statistics` takes weights of groups x weightings.
@@ -55,16 +55,28 @@ def estimate(rows: Predictions, folds: np.ndarray, resamples: int, seed: int = 0
 def estimates_from(drawn: dict[Key, np.ndarray], rows: Predictions, folds: np.ndarray) -> dict[Key, Estimate]:
     names, fold_of = np.unique(folds, return_inverse=True)
     by_fold, estimates = _flat(replace(rows, groups=fold_of), np.eye(len(names))), {}
+    is_scored = ~np.isin(names, [] if rows.strata is None else small_folds(rows, folds))
     for key, values in drawn.items():
         parts, value = groups_behind(rows, *key), values[0]
         low, high = percentiles(values, *parts) if key[0] in _NOT_PROPORTIONS else proportion_interval(values, *parts)
         if key[0] == "ece":
             # Noise only adds to ECE, so the lower percentile can lie above the value. The upper one is mirrored.
             low, high = max(0.0, min(low, 2 * value - high)), max(high, value)
-        per_fold = _defined(by_fold[key])
+        per_fold = _defined(by_fold[key][is_scored])
         mean = per_fold.mean() if len(per_fold) else np.nan
         estimates[key] = Estimate(value, low, high, mean, per_fold.std(ddof=1) if len(per_fold) > 1 else np.nan)
     return estimates
+
+
+def small_folds(rows: Predictions, folds: np.ndarray) -> list[int]:
+    """Those too small to score, where folds follow a column: one image there could move a mean by several points."""
+
+    def is_small(own: np.ndarray) -> bool:
+        by_class = [len(set(rows.groups[own & (rows.labels == each)])) for each in np.unique(rows.labels[own])]
+        is_thin = rows.classes == 2 and min(by_class) < LEAST_OF_A_CLASS
+        return is_thin or len(set(rows.groups[own])) < LEAST_IN_A_FOLD
+
+    return [int(fold) for fold in np.unique(folds) if is_small(folds == fold)]
 
 
 def shares(hits: np.ndarray, among: np.ndarray, groups: np.ndarray, resamples: int, seed: int = 0) -> np.ndarray:
@@ -90,7 +102,7 @@ def proportion_interval(values: np.ndarray, *parts: np.ndarray) -> tuple[float, 
         return wilson(round(value, 12), fewest)
     if is_constant:  # as is the AUC of a model that always says the same
         return value, value
-    cases = value * (1 - value) / drawn.var() * (Z / critical_value(*parts)) ** 2
+    cases = value * (1 - value) / drawn.var() * (Z / bootstrap_reach(*parts)) ** 2
     return clopper_pearson(value, cases)
 
 
@@ -102,8 +114,23 @@ def clopper_pearson(share: float, cases: Any) -> tuple[Any, Any]:
 
 def percentiles(values: np.ndarray, *parts: np.ndarray) -> tuple[float, float]:
     """Of the resamples, a little wider than the middle 95% where groups are few (Hesterberg 2015)."""
-    drawn, tail = _defined(values[1:]), ndtr(-critical_value(*parts))
+    drawn, tail = _defined(values[1:]), ndtr(-bootstrap_reach(*parts))
     return tuple(np.quantile(drawn, [tail, 1 - tail])) if len(drawn) else (np.nan, np.nan)
+
+
+def bootstrap_reach(*parts: np.ndarray) -> float:
+    """Half of a 95% interval, in standard deviations of the resamples."""
+    return critical_value(*parts) * narrowness(*parts)
+
+
+def narrowness(*parts: np.ndarray) -> float:
+    """√(n / (n - 1)): resamples of n groups spread by that factor less than new samples would (Hesterberg 2015)."""
+    effective = _effective_groups(parts).clip(2)
+    return float(np.sqrt((1 / (effective - 1)).sum() / (1 / effective).sum()))
+
+
+def _effective_groups(parts: tuple[np.ndarray, ...]) -> np.ndarray:
+    return np.array([sizes.sum() ** 2 / (sizes**2).sum() for sizes in parts])
 
 
 def critical_value(*parts: np.ndarray) -> float:
@@ -112,7 +139,7 @@ def critical_value(*parts: np.ndarray) -> float:
 
 def degrees_of_freedom(*parts: np.ndarray) -> float:
     """Of a mean of proportions. Groups of unequal sizes count as fewer (Kish 1965), and thin parts count for most."""
-    effective = np.array([sizes.sum() ** 2 / (sizes**2).sum() for sizes in parts])
+    effective = _effective_groups(parts)
     return max(2.0, float((1 / effective).sum() ** 2 / (1 / effective**2 / (effective - 1).clip(1)).sum()))
 
 

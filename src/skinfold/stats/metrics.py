@@ -16,12 +16,16 @@ METRICS = ("accuracy", "balanced_accuracy", *PER_CLASS, "ece", "brier", "log_los
 
 @dataclass(frozen=True)
 class Predictions:
-    """Rows of class numbers, probabilities and group numbers. Of two classes, 1 is the positive one."""
+    """Rows of class numbers, probabilities and group numbers. Of two classes, 1 is the positive one.
+
+    With `strata`, AUC and average precision rank only rows of one stratum against each other.
+    """
 
     labels: np.ndarray
     predicted: np.ndarray
     probabilities: np.ndarray
     groups: np.ndarray
+    strata: np.ndarray | None = None
 
     @property
     def classes(self) -> int:
@@ -38,7 +42,7 @@ def measure(rows: Predictions, weights: np.ndarray) -> tuple[dict[str, np.ndarra
     support, called = totals(labels, classes), totals(rows.predicted, classes)
     hits = totals(labels, classes, labels == rows.predicted)
     count = support.sum(axis=0)
-    ranking = np.array([_ranking(labels == c, probabilities[:, c], rows.groups, weights) for c in range(classes)])
+    ranking = np.array([_ranking_within(rows, c, weights) for c in range(classes)])
     by_class = {
         "precision": ratio(hits, called),
         "recall": ratio(hits, support),
@@ -52,6 +56,9 @@ def measure(rows: Predictions, weights: np.ndarray) -> tuple[dict[str, np.ndarra
         counts = by * ((support > 0) & ~np.isnan(values))
         return ratio((counts * np.nan_to_num(values)).sum(axis=0), counts.sum(axis=0))
 
+    # A class that is present and never predicted has no precision. Leaving it out of a mean would reward that.
+    averaged = by_class | {"precision": np.nan_to_num(by_class["precision"])}
+
     def mean(value: np.ndarray) -> np.ndarray:
         return ratio(totals(np.zeros_like(labels), 1, value)[0], count)
 
@@ -60,14 +67,14 @@ def measure(rows: Predictions, weights: np.ndarray) -> tuple[dict[str, np.ndarra
     overall = {
         "accuracy": ratio(hits.sum(axis=0), count),
         "balanced_accuracy": macro(by_class["recall"]),
-        **{name: values[1] if classes == 2 else macro(values) for name, values in by_class.items()},
+        **{name: values[1] if classes == 2 else macro(averaged[name]) for name, values in by_class.items()},
         "ece": ratio(np.abs(totals(ece_bin(confidence), ECE_BINS, outcome - confidence)).sum(axis=0), count),
         "brier": mean(squared / 2 if classes == 2 else squared),
         "log_loss": mean(-np.log(probabilities[np.arange(len(labels)), labels].clip(np.finfo(float).eps))),
     }
     if classes > 2:  # weighted recall is accuracy
         for name in ("precision", "f1"):
-            overall[f"weighted_{name}"] = macro(by_class[name], support)
+            overall[f"weighted_{name}"] = macro(averaged[name], support)
     return overall, by_class
 
 
@@ -96,16 +103,33 @@ def ranked_counts(
     return -levels, true, _totals(slot, 2 * len(levels) + 1, groups[~positive], weights)
 
 
-def _ranking(
-    positive: np.ndarray, score: np.ndarray, groups: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """ROC AUC and average precision."""
+def stratum_weight(positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
+    """As in van Elteren's test. A stratum that is small, or lacks either side, counts for little or nothing."""
+    return positives * negatives / np.maximum(positives + negatives, 1e-300)
+
+
+def _ranking_within(rows: Predictions, of_class: int, weights: np.ndarray) -> np.ndarray:
+    positive, score = rows.labels == of_class, rows.probabilities[:, of_class]
+    if rows.strata is None:
+        return _ranking(positive, score, rows.groups, weights)[:2]
+    strata = (rows.strata == each for each in np.unique(rows.strata))
+    found = np.array([_ranking(positive[own], score[own], rows.groups[own], weights) for own in strata])
+    weight = found[:, 2:].repeat(2, axis=1)
+    return ratio((weight * np.nan_to_num(found[:, :2])).sum(axis=0), weight.sum(axis=0))
+
+
+def _ranking(positive: np.ndarray, score: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """ROC AUC, average precision, and the weight of these rows as a stratum."""
     _, true, false = ranked_counts(positive, score, groups, weights)
     false_so_far, true_so_far = false.cumsum(axis=0), true.cumsum(axis=0)
     positives, negatives = true.sum(axis=0), false_so_far[-1]
     outranked = (true * (false_so_far[1::2] - false[1::2] / 2)).sum(axis=0)
     precision = true_so_far / np.maximum(true_so_far + false_so_far[1::2], 1e-300)
-    return 1 - ratio(outranked, positives * negatives), ratio((true * precision).sum(axis=0), positives)
+    auc, average_precision = (
+        1 - ratio(outranked, positives * negatives),
+        ratio((true * precision).sum(axis=0), positives),
+    )
+    return np.array([auc, average_precision, stratum_weight(positives, negatives)])
 
 
 def _totals(

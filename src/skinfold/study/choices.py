@@ -10,9 +10,9 @@ from skinfold.decisions.rule import threshold
 from skinfold.decisions.scores import SCORES
 from skinfold.report.results import ENSEMBLE
 from skinfold.study.crossvalidation import Fitted
+from skinfold.study.fits import FINAL
 from skinfold.study.fitting import Ensemble
 from skinfold.study.recipe import Recipe
-from skinfold.study.sides import FINAL
 from skinfold.training.head import Head
 from skinfold.training.history import COLUMNS, History
 
@@ -84,8 +84,6 @@ def _histories(fitted: Fitted) -> dict[tuple[str, str], History]:
 def _decision(ensemble: Ensemble, number: int, recipe: Recipe, classes: list[str]) -> dict[str, Any]:
     decider = ensemble.decider
     row: dict[str, Any] = {"logit_scale": decider.calibrations[number].scale}
-    if decider.referral and number == len(recipe.backbones):
-        row["referral_threshold"] = decider.referral.threshold
     weights = decider.class_weights[number]
     if len(classes) > 2:
         return row | {f"class_weight_{name}": weight for name, weight in zip(classes, weights, strict=True)}

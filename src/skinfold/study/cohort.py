@@ -1,22 +1,22 @@
 """From the user's folders and tables to images with groups, roles and folds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from skinfold.datasets.labels import order_classes
 from skinfold.datasets.manifest import Manifest
 from skinfold.errors import InputError, counted, quoted
-from skinfold.files import Arrays, Record, digest
+from skinfold.files import Arrays, Record, digest, read_arrays
 from skinfold.images.store import ImageStore
 from skinfold.leakage import groups, links
 from skinfold.leakage.features import FRAME, as_frame
 from skinfold.leakage.review import REJECT, apply_review
 from skinfold.progress import Progress
-from skinfold.study.dealing import HOLDOUT_FOLD, deal
+from skinfold.study.dealing import HOLDOUT_FOLD, deal, group_keys
+from skinfold.study.design import Design, holdout_test
 from skinfold.study.jobs import Job, Tell
 from skinfold.study.recipe import Recipe
 
@@ -26,12 +26,17 @@ _LEAST_GROUPS = 4  # two on each training side, to cross-fit
 
 @dataclass
 class Cohort:
-    """`images` is the manifest's, with group, role and fold. `links` includes those that the user rejected."""
+    """`images` is the manifest's, with group, role and fold. `links` includes those that the user rejected.
+
+    `earlier` is the design that the study's folder holds, and `as_read` the fingerprint before its labels were applied.
+    """
 
     manifest: Manifest
     images: pd.DataFrame
     links: pd.DataFrame
     classes: list[str]
+    earlier: Design | None = None
+    as_read: str = ""
 
     @property
     def pairs(self) -> pd.DataFrame:
@@ -80,6 +85,15 @@ class Cohort:
     def chains(self) -> pd.DataFrame:
         return groups.chain_links(self.images, self.pairs)
 
+    def design(self, recipe: Recipe) -> Design:
+        design, tests = Design.of(self.images, self.classes, []), self.earlier.holdout_tests if self.earlier else []
+        if len(self.holdout):
+            tests = list(dict.fromkeys([*tests, holdout_test(design, recipe.referral)]))
+        return replace(design, holdout_tests=tests)
+
+    def group_keys(self, rows: pd.DataFrame) -> np.ndarray:
+        return rows["group"].map(group_keys(self.originals)).to_numpy(str)
+
     def class_numbers(self, rows: pd.DataFrame) -> np.ndarray:
         return pd.Index(self.classes).get_indexer(rows["label"])
 
@@ -94,9 +108,16 @@ def fingerprint(images: pd.DataFrame) -> str:
     return digest(sorted(zip(described, tied, strict=True)))
 
 
-def find_content_links(images: pd.DataFrame, store: ImageStore, saved_at: Path, progress: Progress) -> pd.DataFrame:
-    """The audit's links between rows of `images`. They are saved with the study, and cached for other studies."""
+def find_content_links(
+    images: pd.DataFrame, store: ImageStore, saved_at: Path, progress: Progress, keep: bool = False
+) -> pd.DataFrame:
+    """The audit's links between rows of `images`. They are saved with the study, and cached for other studies.
+
+    With `keep`, the study's own serve even if the audit's method has changed since.
+    """
     rows = links.rows_to_search(images)
+    if keep and (saved := read_arrays(saved_at)):
+        return links.as_table({name: each for name, each in saved.items() if name != "inputs"}, rows)
     keys = images["key"].to_numpy()[rows].tolist()
     inputs = digest(keys, links.METHOD)
 
@@ -111,13 +132,15 @@ def find_content_links(images: pd.DataFrame, store: ImageStore, saved_at: Path, 
     return links.as_table(job.saved() or job.run(), rows)
 
 
-def form_cohort(manifest: Manifest, found: pd.DataFrame | None, review: pd.DataFrame, recipe: Recipe) -> Cohort:
+def form_cohort(
+    manifest: Manifest, found: pd.DataFrame | None, review: pd.DataFrame, recipe: Recipe, earlier: Design | None = None
+) -> Cohort:
     """Group by ids, identical pixels and the `found` links as reviewed; then deal the groups into folds."""
     images = manifest.images.copy()
     identical = groups.identical_pairs(images)
     reviewed, absent = apply_review(images, identical[:0] if found is None else found, review)
     all_links = pd.concat([identical.assign(decision=""), reviewed], ignore_index=True).astype({"a": int, "b": int})
-    cohort = Cohort(manifest, images, all_links, [])
+    cohort = Cohort(manifest, images, all_links, [], earlier)
     if absent:
         manifest.notes.append(f"The review has {counted(absent, 'decision')} on images that are not in this data.")
     images["group"] = groups.name_groups(images, cohort.pairs)
@@ -132,8 +155,10 @@ def form_cohort(manifest: Manifest, found: pd.DataFrame | None, review: pd.DataF
     originals = cohort.originals
     counts = originals["label"].value_counts().to_dict()
     names = set(images["label"]) - {""}
-    cohort.classes = order_classes({name: counts.get(name, 0) for name in names}, recipe.positive)
-    images["fold"] = deal(images, recipe, manifest.notes)
+    ordered = recipe.ordered({name: counts.get(name, 0) for name in names})
+    cohort.classes = earlier.classes if earlier and set(earlier.classes) == names else ordered
+    kept = pd.Series(earlier.folds if earlier else pd.NA, images.index, "Int64")
+    images["fold"] = deal(images, recipe, kept, manifest.notes)
     return cohort
 
 
@@ -150,7 +175,6 @@ def check_classes(labels: pd.Series, recipe: Recipe) -> None:
             f"There are {len(classes):,} classes ({quoted(classes, 3)}), over the limit of {MAX_CLASSES}. "
             "If these are patients or files rather than diagnoses, give a table with --label-column NAME."
         )
-    recipe.malignant(sorted(classes))  # refuses a class that is not there
     if len(classes) > 2 and recipe.policy.targets:
         raise InputError(
             f"This recipe decides by F1-at-precision, which needs two classes, and there are {len(classes)} "

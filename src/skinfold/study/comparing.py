@@ -1,15 +1,11 @@
-"""The tables that go fold by fold: paired tests, and metrics with and without each finishing step."""
+"""Each fold's metrics, with and without each finishing step."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
 from skinfold.report.results import ENSEMBLE, MOST_LIKELY, ONE_VIEW, REPORTED, UNCALIBRATED
-from skinfold.stats import paired
 from skinfold.stats.curves import confusion
 from skinfold.stats.metrics import Predictions, measure
 from skinfold.study.crossvalidation import Fitted
@@ -17,27 +13,7 @@ from skinfold.study.fitting import Ensemble, fit_ensemble
 from skinfold.study.recipe import Recipe
 
 
-def comparison_table(fitted: Fitted, labels: np.ndarray, recipe: Recipe) -> pd.DataFrame:
-    """Every pair of models in every fold, with Bonferroni's correction over the pairs."""
-    tests: dict[str, Callable[[Predictions, Predictions], paired.Outcome]] = {
-        "mcnemar": paired.mcnemar,
-        "permutation_f1": partial(paired.permutation_f1, seed=recipe.seed),
-        "wilcoxon": paired.wilcoxon,
-        "delong": paired.delong,
-    }
-    pairs = list(combinations([*recipe.backbones, ENSEMBLE], 2))
-    by_fold = [_tested(ensemble, labels, recipe) for ensemble in fitted.by_fold]
-    rows = [
-        (a, b, name, fold, *test(models[a], models[b]))
-        for a, b in pairs
-        for name, test in tests.items()
-        for fold, models in enumerate(by_fold, 1)
-    ]
-    table = pd.DataFrame(rows, columns=["model_a", "model_b", "test", "fold", "statistic", "p"])
-    return table.assign(p_adjusted=(table["p"] * len(pairs)).clip(upper=1))
-
-
-def fold_table(fitted: Fitted, labels: np.ndarray, recipe: Recipe, classes: list[str]) -> pd.DataFrame:
+def fold_table(fitted: Fitted, labels: np.ndarray, recipe: Recipe) -> pd.DataFrame:
     """Each model's metrics in each test fold: as reported, and with one step left out."""
     rows = []
     for fold, ensemble in enumerate(fitted.by_fold, 1):
@@ -49,7 +25,7 @@ def fold_table(fitted: Fitted, labels: np.ndarray, recipe: Recipe, classes: list
             UNCALIBRATED: [replace(each, probabilities=p) for each, p in zip(reported.values(), raw, strict=True)],
         }
         if any(fit.tuning.views > 1 for fit in fitted.fits):
-            plain = fit_ensemble(ensemble.split, fitted.results, recipe, classes, plain=True)
+            plain = fit_ensemble(ensemble.split, fitted.results, recipe, plain=True)
             variants[ONE_VIEW] = list(_tested(plain, labels, recipe).values())
         for variant, models in variants.items():
             rows += [

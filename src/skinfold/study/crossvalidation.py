@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from skinfold.analysis.cases import group_numbers, strata_of
 from skinfold.images.store import ImageStore
 from skinfold.leakage.groups import COPY
 from skinfold.leakage.splits import assign_folds
@@ -14,13 +15,13 @@ from skinfold.stats.metrics import Predictions
 from skinfold.study import learning
 from skinfold.study.cohort import Cohort
 from skinfold.study.executor import Executor
+from skinfold.study.fits import SavedFits
 from skinfold.study.fitting import Ensemble, Results, best_on_validation, fit_ensemble, out_of_fold, with_abstention
 from skinfold.study.frozen import FrozenMembers
 from skinfold.study.members import Members
 from skinfold.study.recipe import Recipe
 from skinfold.study.sides import Split, for_tuning, make_splits
 from skinfold.study.tuned import Fit, TunedMembers, plan_fits
-from skinfold.study.unseen import Unseen
 
 
 @dataclass
@@ -33,7 +34,6 @@ class Fitted:
     fits: list[Fit] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     naive: dict[str, tuple[float, ...]] = field(default_factory=dict)
-    holdout: Unseen | None = None
     learning_curve: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=learning.COLUMNS))
 
 
@@ -42,14 +42,16 @@ def plan_training(
 ) -> tuple[list[Split], TunedMembers | None]:
     """Rows are numbered over the originals, and then any augmented files."""
     originals = cohort.folded
-    labels, groups = cohort.class_numbers(originals), originals["group"].to_numpy(str)
+    labels, groups = cohort.class_numbers(originals), cohort.group_keys(originals)
     splits = make_splits(
         labels, cohort.subclass_numbers(originals), groups, originals["fold"].to_numpy(int), recipe.seed
     )
     if not members.tuned:
         return splits, None
     files = cohort.trainable_augmented
-    augmented = files.assign(row=len(originals) + np.arange(len(files)), label=cohort.class_numbers(files))
+    augmented = files.assign(
+        row=len(originals) + np.arange(len(files)), label=cohort.class_numbers(files), group=cohort.group_keys(files)
+    )
     splits = for_tuning(splits, groups, augmented, cohort.classes, recipe)
     fits, keys = plan_fits(members.tuned, splits, recipe), [*originals["key"], *files["key"]]
     return splits, TunedMembers(fits, recipe, len(cohort.classes), members.device, store, keys, executor)
@@ -68,10 +70,10 @@ def cross_validate(
     results |= tuned.fit(folder) if tuned else {}
 
     with executor.progress.timed("ensembles"):
-        ensembles = [fit_ensemble(split, results, recipe, cohort.classes) for split in splits]
+        ensembles = [fit_ensemble(split, results, recipe) for split in splits]
         ensembles = [with_abstention(each, results, cohort.folded["group"].to_numpy(str), recipe) for each in ensembles]
     for ensemble in ensembles:
-        ensemble.save(folder / "models", recipe, cohort.classes)
+        ensemble.save(SavedFits(folder), group_numbers(cohort.folded), recipe, cohort.classes)
     if tuned:  # a naive split would double hours of training
         return Fitted(results, ensembles, best_on_validation(ensembles, recipe), tuned.fits, tuned.notes)
     fitted = Fitted(results, ensembles[:-1], ensembles[-1])
@@ -92,11 +94,13 @@ def _against_naive(
     splits = [replace(split, test=split.test[split.test < len(groups)]) for split in splits]
     results = frozen.fit(splits, folder, "Training on a naive split", novelty=False)
 
+    strata = strata_of(cohort.folded, recipe.analysis)
+
     def tested(by_fold: list[Ensemble]) -> Predictions:
         probabilities, predicted = out_of_fold(by_fold)
-        return Predictions(labels[: len(groups)], predicted[-1], probabilities[-1], groups)
+        return Predictions(labels[: len(groups)], predicted[-1], probabilities[-1], groups, strata)
 
     with frozen.executor.progress.timed("metrics"):
-        naive = tested([fit_ensemble(split, results, recipe, cohort.classes) for split in splits])
+        naive = tested([fit_ensemble(split, results, recipe) for split in splits])
         found = compare(naive, tested(fitted.by_fold), recipe.resamples)
     return {metric: (honest, claimed, gain.ci_low, gain.ci_high) for metric, (claimed, honest, gain) in found.items()}

@@ -10,7 +10,7 @@ from skinfold.datasets.manifest import attributes
 from skinfold.datasets.values import as_levels
 from skinfold.errors import InputError, counted, quoted
 from skinfold.leakage.groups import ORIGINAL
-from skinfold.leakage.splits import assign_folds
+from skinfold.leakage.splits import assign_folds, assign_parts
 from skinfold.study.recipe import Recipe
 
 HOLDOUT_FOLD = 0
@@ -27,25 +27,44 @@ def check_columns(images: pd.DataFrame, recipe: Recipe) -> None:
         _fold_levels(own, recipe.folds_by)
 
 
-def deal(images: pd.DataFrame, recipe: Recipe, notes: list[str]) -> pd.Series:
-    """Each image's fold, from 1, or `HOLDOUT_FOLD`; none for a group with no original. Adds to `notes`."""
+def group_keys(originals: pd.DataFrame) -> pd.Series:
+    """A name for each group that comes from its own content alone, where its number depends on all the others."""
+    return originals.groupby("group")["key"].min()
+
+
+def deal(images: pd.DataFrame, recipe: Recipe, kept: pd.Series, notes: list[str]) -> pd.Series:
+    """Each image's fold, from 1, or `HOLDOUT_FOLD`; none for a group with no original. Adds to `notes`.
+
+    `kept` has the folds that the study gave earlier. A group stays where most of it was, or in the holdout if any was.
+    """
     originals = images[images["role"].eq(ORIGINAL)]
-    labels, groups = originals["label"].to_numpy(str), originals["group"].to_numpy(str)
-    folds, is_folded = np.full(len(labels), HOLDOUT_FOLD), np.ones(len(labels), bool)
+    labels, groups = originals["label"].to_numpy(str), originals["group"].map(group_keys(originals)).to_numpy(str)
+    before = _earlier_folds(images["group"], kept).reindex(originals["group"]).to_numpy(float)
+    is_folded = np.ones(len(labels), bool)
     if recipe.holdout_by:
         own = images[~images["augmented"]]  # a copy that meets the condition reserves its original too
         meets = _reserved(own, recipe.holdout_by)
-        is_folded = ~originals["group"].isin(own["group"][meets]).to_numpy()
+        is_folded = ~originals["group"].isin(own["group"][meets]).to_numpy() & (before != HOLDOUT_FOLD)
         if joined := (~is_folded & ~meets[originals.index]).sum():
             notes.append(f"The holdout also has {counted(joined, 'other original')} from the same groups.")
     elif recipe.holdout:
-        parts = min(round(1 / recipe.holdout), max(2, len(set(groups))))
-        is_folded = assign_folds(labels, groups, parts, recipe.seed + 2) < parts - 1
+        parts = assign_parts(labels, groups, [1 - recipe.holdout, recipe.holdout], recipe.seed + 2)
+        is_folded = np.where(np.isnan(before), parts == 0, before != HOLDOUT_FOLD)
+
+    folds = np.full(len(labels), HOLDOUT_FOLD)
     if recipe.folds_by:
         folds[is_folded] = _by_column(originals[is_folded], recipe.folds_by, notes)
     else:
-        folds[is_folded] = 1 + assign_folds(labels[is_folded], groups[is_folded], recipe.folds, recipe.seed)
-    return images["group"].map(dict(zip(groups, folds, strict=True))).astype("Int64")
+        fresh = 1 + assign_folds(labels[is_folded], groups[is_folded], recipe.folds, recipe.seed)
+        staying = np.where(np.isnan(before[is_folded]), fresh, before[is_folded])
+        folds[is_folded] = staying if set(staying) == set(fresh) else fresh  # merges may have emptied a fold
+    return images["group"].map(dict(zip(originals["group"], folds, strict=True))).astype("Int64")
+
+
+def _earlier_folds(groups: pd.Series, kept: pd.Series) -> pd.Series:
+    counts = pd.DataFrame({"group": groups, "fold": kept}).dropna().value_counts().reset_index()
+    ranked = counts.assign(is_folded=counts["fold"].ne(HOLDOUT_FOLD), fewer=-counts["count"])
+    return ranked.sort_values(["is_folded", "fewer", "fold"]).groupby("group")["fold"].first().astype(float)
 
 
 def _reserved(images: pd.DataFrame, condition: str) -> pd.Series:

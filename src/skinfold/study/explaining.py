@@ -33,7 +33,7 @@ def heat_maps(study: Study, cohort: Cohort, models: SavedModels) -> dict[str, by
     fits = ("fold-" + errors["fold"].astype(str)).where(errors["split"].ne(HOLDOUT), study.provenance["final_model"])
     maps = {}
     for fit, rows in pd.Series(range(len(errors))).groupby(fits.to_numpy()).indices.items():
-        decider, shape = models.decider(fit), (len(rows), squares.shape[1], len(models.classes))
+        decider, shape = models.fits.decider(fit), (len(rows), squares.shape[1], len(models.classes))
         logits = {name: models.head(fit, name).logits(np.concatenate(each[rows])) for name, each in features.items()}
         for blueprint in models.members.tuned:
             if decider.weights[models.recipe.backbones.index(name := blueprint.backbone.name)]:

@@ -1,6 +1,5 @@
 """Making `model/` from the study's final fit."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -11,6 +10,7 @@ from skinfold.model.bundle import CARD, DESCRIPTION, FOLDER, Bundle, Description
 from skinfold.progress import Progress
 from skinfold.report.card import card_markdown, model_card
 from skinfold.report.results import Study
+from skinfold.study.fits import SavedFits
 from skinfold.study.members import Members
 from skinfold.study.saved import SavedModels
 from skinfold.training import export
@@ -38,65 +38,66 @@ def export_warnings(members: Members, cache: Cache, progress: Progress) -> list[
     return warnings
 
 
-@dataclass
-class Exporter:
-    """Reads the fit from `models`, so that the bundle is the model that the holdout and `validate` test."""
+def write_model(study: Study, models: SavedModels | None, graphs: list[Member] | None) -> None:
+    """Adds to the study's provenance what the model is, or why there is none. `graphs` are any that it has already.
 
-    models: SavedModels
-    study: Study
-
-    def write(self) -> None:
-        """Adds to the study's provenance what the model is, or why there is none."""
-        recipe, provenance, size = self.models.recipe, self.study.provenance, self.models.recipe.image_size
-        decider = self.models.decider(provenance["final_model"])
-        used = [number for number, weight in enumerate(decider.weights) if weight >= _LEAST_WEIGHT]
-        licences = {each.name: each.licence for each in self.models.members.backbones}
-        named: dict[str, Any] = {recipe.backbones[n]: {"weight": decider.weights[n]} for n in used}
-        provenance["model"] = {"members": {name: each | {"licence": licences[name]} for name, each in named.items()}}
-        (self._bundle.folder / DESCRIPTION).unlink(missing_ok=True)
-        try:
-            members = [self._member(name) for name in named]
-        except export.NotExported as cause:
-            provenance["model"]["failure"] = str(cause)
-            for graph in self._bundle.folder.glob("*.onnx"):
-                graph.unlink()
-            return
-        card = model_card(self.study)
-        write_atomic(self._bundle.folder / CARD, card_markdown(card))
-        self._bundle.finish(
-            Description(
-                skinfold=__version__,
-                classes=self.study.class_names,
-                preprocessing=Preprocessing(size=size, least_side=square_view(size).least_side),
-                members=members,
-                decider=decider.only(used).to_json(),
-                card=card,
-            )
+    The fit is read from `models/`, so that the bundle is the model that the holdout and `validate` test.
+    """
+    bundle, provenance = Bundle(study.folder / FOLDER), study.provenance
+    decider, size = SavedFits(study.folder).decider(provenance["final_model"]), provenance["recipe"]["image_size"]
+    used = [number for number, weight in enumerate(decider.weights) if weight >= _LEAST_WEIGHT]
+    if graphs is None and models:
+        weights = {models.recipe.backbones[number]: decider.weights[number] for number in used}
+        graphs = _export(bundle, models, weights, provenance)
+    if graphs is None:
+        return
+    card = model_card(study)
+    write_atomic(bundle.folder / CARD, card_markdown(card))
+    bundle.finish(
+        Description(
+            skinfold=__version__,
+            classes=study.class_names,
+            preprocessing=Preprocessing(size=size, least_side=square_view(size).least_side),
+            members=graphs,
+            decider=decider.only(used).to_json(),
+            referral=study.referral_scope,
+            card=card,
         )
+    )
 
-    @property
-    def _bundle(self) -> Bundle:
-        return Bundle(self.study.folder / FOLDER)
 
-    def _member(self, name: str) -> Member:
-        models, fit = self.models, self.study.provenance["final_model"]
-        try:
-            if extractor := next((each for each in models.members.frozen if each.backbone.name == name), None):
-                network, logits_from = extractor.graph(), models.head(fit, name).logits_from
-                change, count = frozen_views, extractor.views
-            else:
-                blueprint = next(each for each in models.members.tuned if each.backbone.name == name)
-                model = models.network(fit, blueprint, choose_device("cpu", "fp32")).requires_grad_(False)
-                network, logits_from = export.network_graph(model, blueprint.image_size), model.logits_from
-                change, count = tuned_views, models.recipe.tuning_of(name).views
-            head = export.head_graph(logits_from, models.novelty(fit, name))
-            views = export.views_graph(change, count, models.recipe.image_size) if count > 1 else None
-        except export.NotExported as cause:
-            raise export.NotExported(f"{name} does not export to ONNX ({cause})") from None
-        add = self._bundle.add
-        return Member(
-            name=name,
-            network=add(f"{name}.onnx", network),
-            head=add(f"{name}.head.onnx", head),
-            views=add(f"{name}.views.onnx", views) if views else None,
-        )
+def _export(
+    bundle: Bundle, models: SavedModels, weights: dict[str, float], provenance: dict[str, Any]
+) -> list[Member] | None:
+    licences = {each.name: each.licence for each in models.members.backbones}
+    provenance["model"] = {"members": {name: {"weight": w, "licence": licences[name]} for name, w in weights.items()}}
+    (bundle.folder / DESCRIPTION).unlink(missing_ok=True)
+    try:
+        return [_member(bundle, models, provenance["final_model"], name) for name in weights]
+    except export.NotExported as cause:
+        provenance["model"]["failure"] = str(cause)
+        for graph in bundle.folder.glob("*.onnx"):
+            graph.unlink()
+        return None
+
+
+def _member(bundle: Bundle, models: SavedModels, fit: str, name: str) -> Member:
+    try:
+        if extractor := next((each for each in models.members.frozen if each.backbone.name == name), None):
+            network, logits_from = extractor.graph(), models.head(fit, name).logits_from
+            change, count = frozen_views, extractor.views
+        else:
+            blueprint = next(each for each in models.members.tuned if each.backbone.name == name)
+            model = models.network(fit, blueprint, choose_device("cpu", "fp32")).requires_grad_(False)
+            network, logits_from = export.network_graph(model, blueprint.image_size), model.logits_from
+            change, count = tuned_views, models.recipe.tuning_of(name).views
+        head = export.head_graph(logits_from, models.novelty(fit, name))
+        views = export.views_graph(change, count, models.recipe.image_size) if count > 1 else None
+    except export.NotExported as cause:
+        raise export.NotExported(f"{name} does not export to ONNX ({cause})") from None
+    return Member(
+        name=name,
+        network=bundle.add(f"{name}.onnx", network),
+        head=bundle.add(f"{name}.head.onnx", head),
+        views=bundle.add(f"{name}.views.onnx", views) if views else None,
+    )

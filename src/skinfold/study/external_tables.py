@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from skinfold.analysis.cases import as_arrays
+from skinfold.analysis.cases import as_arrays, strata_of
 from skinfold.leakage.groups import CONFLICT, OVERLAP
 from skinfold.report.results import CV, ENSEMBLE, HOLDOUT, Study
 from skinfold.stats.intervals import estimate
@@ -13,7 +13,7 @@ from skinfold.study import findings
 from skinfold.study.cohort import Cohort
 from skinfold.study.fingerprints import Fingerprints
 from skinfold.study.recipe import Recipe
-from skinfold.study.scoring import analyse_cohort
+from skinfold.study.scoring import analyse_cohort, with_spread
 
 if TYPE_CHECKING:
     from skinfold.study.unseen import Unseen
@@ -62,7 +62,9 @@ def score_tables(everything: "Unseen", cohort: Cohort, study: Study, recipe: Rec
 
     def estimated(rows: pd.DataFrame) -> pd.DataFrame:
         rows = rows[rows["model"].eq(ENSEMBLE)]
-        found = estimate(as_arrays(rows, clean.classes), np.zeros(len(rows)), recipe.resamples)
+        found = estimate(
+            as_arrays(rows, clean.classes, strata_of(rows, recipe.analysis)), np.zeros(len(rows)), recipe.resamples
+        )
         overall = [(name, len(rows), e.value, e.ci_low, e.ci_high) for (name, of), e in found.items() if of is None]
         return pd.DataFrame(overall, columns=_CONTRASTED)
 
@@ -76,7 +78,7 @@ def score_tables(everything: "Unseen", cohort: Cohort, study: Study, recipe: Rec
     if len(internal := study.tested(split)[lambda rows: rows["label"].isin(scored.images["label"])]):
         compared[split] = estimated(internal)
     contrast = pd.concat([table.assign(on=name) for name, table in compared.items()], ignore_index=True)
-    return scored.with_fold_models(tables) | {"contrast": _with_gaps(contrast[["on", *_CONTRASTED]])}
+    return with_spread(tables, scored.split, scored.spread()) | {"contrast": _with_gaps(contrast[["on", *_CONTRASTED]])}
 
 
 def _with_gaps(contrast: pd.DataFrame) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 
+from skinfold.analysis.cases import strata_of
 from skinfold.datasets.manifest import FIXED, own_columns
 from skinfold.images.store import ImageStore
 from skinfold.leakage import groups
@@ -93,7 +94,7 @@ def shortcut_table(cohort: Cohort, recipe: Recipe) -> pd.DataFrame:
     if len(classes) > 1 and images.groupby("label")["fold"].nunique().min() > 1:
         folds, group = images["fold"].to_numpy(int), images["group"].factorize(sort=True)[0]
         for cue, guess in shortcut_guesses(images, labels, folds, recipe.seed).items():
-            predictions = Predictions(labels, guess.argmax(axis=1), guess, group)
+            predictions = Predictions(labels, guess.argmax(axis=1), guess, group, strata_of(images, recipe.analysis))
             auc = estimate(predictions, folds, min(recipe.resamples, 400))["auc", None]
             rows.append((cue, auc.value, auc.ci_low, auc.ci_high))
     table = pd.DataFrame(rows, columns=["cue", "auc", "ci_low", "ci_high"])

@@ -1,15 +1,14 @@
 """Combining the members that each split trained. Test labels never reach a fit."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
 from skinfold.decisions.abstention import Abstention
 from skinfold.decisions.decider import Decider
-from skinfold.decisions.referral import Referral
 from skinfold.decisions.scores import merit, validation_scores
-from skinfold.files import Arrays, write_json
+from skinfold.files import Arrays
+from skinfold.study.fits import HeldOut, SavedFits
 from skinfold.study.recipe import Recipe
 from skinfold.study.sides import Split
 
@@ -25,12 +24,14 @@ class Ensemble:
     held_out_logits: np.ndarray
     test_logits: np.ndarray
 
-    def save(self, folder: Path, recipe: Recipe, classes: list[str]) -> None:
-        description = {"classes": classes, "backbones": recipe.backbones, **self.decider.to_json()}
-        write_json(folder / self.split.name / "ensemble.json", description)
+    def save(self, fits: SavedFits, groups: np.ndarray, recipe: Recipe, classes: list[str]) -> None:
+        """`groups` has every row's number."""
+        held_out, probabilities = self.split.held_out, self.decider.probabilities(self.held_out_logits)[-1]
+        fits.save_held_out(self.split.name, HeldOut(probabilities, held_out.labels, groups[held_out.rows]))
+        fits.save_decider(self.split.name, self.decider, classes, recipe.backbones)
 
 
-def fit_ensemble(split: Split, results: Results, recipe: Recipe, classes: list[str], plain: bool = False) -> Ensemble:
+def fit_ensemble(split: Split, results: Results, recipe: Recipe, plain: bool = False) -> Ensemble:
     """With `plain`, from the logits of each image as it is, without other views."""
 
     def logits(name: str) -> np.ndarray:
@@ -39,9 +40,6 @@ def fit_ensemble(split: Split, results: Results, recipe: Recipe, classes: list[s
 
     held_out, seed = logits("held_out"), split.tuning.seed if split.tuning else recipe.seed
     decider = Decider.fit(held_out, split.held_out.labels, recipe.policy, seed)
-    if malignant := recipe.malignant(classes):
-        probabilities, sensitivity = decider.probabilities(held_out)[-1], recipe.referral.sensitivity
-        decider = replace(decider, referral=Referral.fit(probabilities, split.held_out.labels, malignant, sensitivity))
     return Ensemble(split, decider, held_out, logits("test"))
 
 

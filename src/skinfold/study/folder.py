@@ -12,9 +12,11 @@ from skinfold.errors import InputError, quoted
 from skinfold.files import MARKER, PARTIAL, write_json
 from skinfold.report.results import PROVENANCE
 
-FORMAT = 1
+FORMAT = 2
 REVIEW = "review.csv"
 LINKS = ".links.safetensors"
+
+FREE_SETTINGS = ("description", "workers", "published", "analysis", "referral")  # may change when a study is repeated
 
 _LOCK = ".skinfold.lock"
 _HARMLESS = {_LOCK, REVIEW, LINKS, ".DS_Store", "Thumbs.db", "desktop.ini"}
@@ -44,11 +46,15 @@ def check_folder(folder: Path, command: str, settings: dict[str, Any]) -> None:
             raise InputError(f"{folder} holds other files ({quoted(sorted(others), 3)}). Name a new or empty --out.")
     elif marker["command"] != command:
         raise InputError(f"{folder} holds the results of `skinfold {marker['command']}`. Name another --out.")
-    elif changed := [key for key in settings | marker["settings"] if settings.get(key) != marker["settings"].get(key)]:
+    elif changed := _changed(settings, marker["settings"]):
         raise InputError(
             f"{folder} holds a study with other settings ({', '.join(changed)}). "
             "Name another --out; cached features are reused there."
         )
+
+
+def _changed(now: dict[str, Any], before: dict[str, Any]) -> list[str]:
+    return [key for key in now | before if key not in FREE_SETTINGS and now.get(key) != before.get(key)]
 
 
 @contextmanager
@@ -83,7 +89,11 @@ def check_data(folder: Path, fingerprint: str) -> None:
         )
 
 
-def mark(folder: Path, command: str, settings: dict[str, Any], fingerprint: str) -> None:
-    """From here on the folder is this study's, and unfinished until its results are saved."""
+def unfinish(folder: Path) -> None:
+    """Until its results are saved again."""
     (folder / PROVENANCE).unlink(missing_ok=True)
+
+
+def mark(folder: Path, command: str, settings: dict[str, Any], fingerprint: str) -> None:
+    """From here on the folder is this study's."""
     write_json(folder / MARKER, {"format": FORMAT, "command": command, "data": fingerprint, "settings": settings})

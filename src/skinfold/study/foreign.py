@@ -1,12 +1,15 @@
 """`skinfold score`: a study's statistics and report, for predictions that were made elsewhere."""
 
+import re
 from pathlib import Path
 from typing import Unpack
 
 import numpy as np
 import pandas as pd
+from scipy.stats import chi2_contingency
 
-from skinfold.analysis.cases import as_arrays
+from skinfold.analysis.cases import as_arrays, strata_of
+from skinfold.analysis.settings import AnalysisSettings
 from skinfold.analysis.tables import analyse, check_analysis
 from skinfold.datasets.folders import split_named
 from skinfold.datasets.manifest import FIXED
@@ -23,6 +26,9 @@ from skinfold.study.foreign_classes import classify
 from skinfold.study.provenance import analysis_provenance, common_provenance
 from skinfold.study.request import Data, Request, ScoreKeywords, resolve_for_scoring
 
+_SPLIT_WORDS = dict.fromkeys(["ext", "prospective"], EXTERNAL) | dict.fromkeys(["heldout", "held"], HOLDOUT)
+_SPLIT_WORDS |= dict.fromkeys(["oof", "crossvalidation", "cross", "fold", "internal"], CV) | {"dev": "validation"}
+
 
 def score(tables: Data, out: str | Path, **keywords: Unpack[ScoreKeywords]) -> Scores:
     """Score one or more tables of labels and probabilities. The keywords are the options of `skinfold score`."""
@@ -34,10 +40,13 @@ def score(tables: Data, out: str | Path, **keywords: Unpack[ScoreKeywords]) -> S
             found, grouping = _read(request)
         labels = found.cases.drop_duplicates("path").set_index("path")["label"]
         check_analysis(found.attributes, labels, found.classes, recipe.analysis)
+        if recipe.analysis.within_folds is None:
+            recipe = recipe.with_analysis(within_folds=_folds_differ(found.cases))
         split = min(found.cases["split"].unique(), key=_preference)
-        lead, how = _lead(found, split, keywords.get("lead"))
+        lead, how = _lead(found, split, keywords.get("lead"), recipe.analysis)
         fingerprint = digest(pd.util.hash_pandas_object(found.predictions).to_numpy())
         folder.check_data(request.out, fingerprint)
+        folder.unfinish(request.out)
         folder.mark(request.out, "score", {}, fingerprint)
 
         with progress.timed("metrics"):
@@ -75,11 +84,23 @@ def _read(request: Request) -> tuple[Foreign, list[str]]:
 
 
 def _preference(split: str) -> int:
-    order = [CV, EXTERNAL, HOLDOUT, "test", "validation", "", "train"]
-    return order.index(split if split in order else split_named(split))
+    """The hardest test comes first. A split of an unknown name, such as a hospital's, may be external."""
+    order = [EXTERNAL, HOLDOUT, "test", "", CV, "validation", "train"]
+    words = re.findall("[a-z]+", split.lower())
+    named = [
+        _SPLIT_WORDS.get(word) or (word if word in order else split_named(word)) for word in ["".join(words), *words]
+    ]
+    return min((order.index(name) for name in named if name), default=order.index(""))
 
 
-def _lead(found: Foreign, split: str, asked: str | None) -> tuple[str, str]:
+def _folds_differ(cases: pd.DataFrame) -> bool:
+    """Clearly, in their mix of classes, as when each is a hospital. A group counts once for each of its classes."""
+    counted_once = cases.dropna(subset="fold").drop_duplicates(["group", "label"])
+    table = pd.crosstab(counted_once["fold"], counted_once["label"])
+    return min(table.shape) > 1 and bool(chi2_contingency(table).pvalue < 0.001)
+
+
+def _lead(found: Foreign, split: str, asked: str | None, settings: AnalysisSettings) -> tuple[str, str]:
     """The model to look at in depth, and whether it was chosen by its name or by its score."""
     models = dict(iter(found.predictions[found.predictions["split"].eq(split)].groupby("model", sort=False)))
     if asked and asked not in models:
@@ -89,7 +110,7 @@ def _lead(found: Foreign, split: str, asked: str | None) -> tuple[str, str]:
         return named, "name"
 
     def auc(name: str) -> float:
-        rows = as_arrays(models[name], found.classes)
+        rows = as_arrays(models[name], found.classes, strata_of(models[name], settings))
         return float(np.nan_to_num(measure(rows, np.ones((rows.groups.max() + 1, 1)))[0]["auc"][0]))
 
     return max(candidates, key=auc), "auc"

@@ -1,12 +1,12 @@
 """Matching a table's labels with its probabilities, for `skinfold score`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from skinfold.datasets.diagnoses import class_for, name_key, same_class
-from skinfold.datasets.labels import OTHER, find_class, is_negative, order_classes, renamed
+from skinfold.datasets.labels import OTHER, Positive, find_class, is_negative, renamed, require_known
 from skinfold.datasets.predictions import SEVERAL_MODELS, Predicted
 from skinfold.datasets.spelling import merge_spellings, spelling_key
 from skinfold.errors import InputError, quoted
@@ -26,9 +26,11 @@ class Classified:
 
 
 def classify(table: Predicted, request: Request) -> Classified:
-    rows, positive = table.rows, request.recipe.positive
+    rows, positive, has_many = table.rows, None, table.probabilities.shape[1] > 2
     spelled = merge_spellings(rows["label"][rows["label"].ne("")].tolist(), name_key)[0]
     mapped = renamed(spelled.values(), request.label_map(set(spelled.values()), request.recipe.labels))
+    if (detected := request.recipe.detected).asked:
+        table, mapped, positive = _pooled(table, mapped, detected)
     labels = rows["label"].map({"": ""} | {text: mapped[name] for text, name in spelled.items()})
     if not (names := sorted(set(labels) - {""})):
         raise InputError(f"{table.name} has no row with a label.")
@@ -41,6 +43,8 @@ def classify(table: Predicted, request: Request) -> Classified:
     is_merged = table.probabilities.shape[1] == 1 or chosen
 
     def class_of(text: str, what: str) -> str:
+        if positive and detected.covers(text) and chosen:
+            return chosen
         if found := class_for(text, list(stated)) or (is_merged and OTHER in stated and what == "label" and OTHER):
             return found
         remedy = f'Map it with --set "labels.{text}=CLASS", or leave its rows out with --set "labels.{text}=".'
@@ -65,15 +69,34 @@ def classify(table: Predicted, request: Request) -> Classified:
             "",
         ),
     )
-    if chosen and stated.shape[1] > 2:
+    if chosen and has_many:
         stated = pd.DataFrame({OTHER: 1 - stated[chosen], chosen: stated[chosen]})
         rows = rows.assign(**{name: rows[name].where(rows[name].eq(chosen), OTHER) for name in ("label", "predicted")})
     classes = list(stated)
     if chosen:
         classes.sort(key=chosen.__eq__)
     elif not table.is_ours and table.probabilities.shape[1] > 1:
-        classes = order_classes(rows["label"].value_counts().reindex(classes, fill_value=0).to_dict(), None)
+        classes = request.recipe.ordered(rows["label"].value_counts().reindex(classes, fill_value=0).to_dict())
     return Classified(classes, rows.join(stated[classes].add_prefix("p_")))
+
+
+def _pooled(table: Predicted, mapped: dict[str, str], detected: Positive) -> tuple[Predicted, dict[str, str], str]:
+    """The positive classes as one, in the labels and in the probabilities; and its name."""
+    labels, stated = set(mapped.values()) - {""}, table.probabilities
+    if detected.is_any_cancer and not detected.malignant:
+        require_known(name for name in labels if len(labels) > 2 or not is_negative(name))
+    name, members = detected.pooled(sorted(labels) + [each for each in stated if each and each not in labels])
+    own = [each for each in stated if each in members]
+    if len(own) > 1 or (own and len(members & labels) > 1 and stated.shape[1] > 1):
+        stated = stated.drop(columns=own).assign(**{name: stated[own].sum(axis=1, skipna=False)})
+    elif own and len(detected.asked) > 1:
+        raise InputError(
+            f'{table.name} has probabilities of "{own[0]}" alone, so it cannot be pooled with another class.'
+        )
+    elif own:
+        stated = stated.rename(columns={own[0]: name})
+    mapped = {old: name if new in members else new for old, new in mapped.items()}
+    return replace(table, probabilities=stated), mapped, name
 
 
 def _summing_to_one(table: Predicted) -> pd.DataFrame:

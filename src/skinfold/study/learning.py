@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from skinfold.analysis.cases import group_numbers
+from skinfold.analysis.cases import group_numbers, strata_of
 from skinfold.leakage.splits import assign_folds
 from skinfold.stats.intervals import estimate
 from skinfold.stats.metrics import Predictions
@@ -24,8 +24,8 @@ def learning_curve(
 ) -> pd.DataFrame:
     """Each fold keeps its test rows, settings and weights. A share that lacks a class is left out."""
     labels, groups, recipe = cohort.class_numbers(cohort.folded), group_numbers(cohort.folded), frozen.recipe
-    splits = [each.split for each in by_fold]
-    parts = [assign_folds(split.side.labels, groups[split.side.rows], _PARTS, recipe.seed) for split in splits]
+    splits, keys = [each.split for each in by_fold], cohort.group_keys(cohort.folded)
+    parts = [assign_folds(split.side.labels, keys[split.side.rows], _PARTS, recipe.seed) for split in splits]
     rows = {
         taken: [split.side.rows[part < taken] for split, part in zip(splits, parts, strict=True)]
         for taken in (*_TAKEN, _PARTS)
@@ -41,7 +41,9 @@ def learning_curve(
             else by_fold
         )
         probabilities, predicted = out_of_fold(tested)
-        ensemble = Predictions(labels, predicted[-1], probabilities[-1], groups)
+        ensemble = Predictions(
+            labels, predicted[-1], probabilities[-1], groups, strata_of(cohort.folded, recipe.analysis)
+        )
         auc = estimate(ensemble, 0 * labels, recipe.resamples)["auc", None]
         sizes = np.mean([(len(each), len(set(groups[each]))) for each in rows[taken]], axis=0).round().astype(int)
         table.append((taken / _PARTS, *sizes, auc.value, auc.ci_low, auc.ci_high))

@@ -1,14 +1,12 @@
 """Opening finished results again."""
 
 from pathlib import Path
-from typing import TypeVar
 
 from skinfold.errors import InputError
 from skinfold.files import absolute
 from skinfold.report.results import PROVENANCE, Audit, Results, Scores, Study, Validation
 from skinfold.study.folder import read_marker
-
-Kind = TypeVar("Kind", bound=Results)
+from skinfold.study.migrations import complete_provenance
 
 
 def open_study(folder: str | Path) -> Study:
@@ -31,7 +29,7 @@ def open_scores(folder: str | Path) -> Scores:
     return _open(Scores, folder, {"score"})
 
 
-def _open(kind: type[Kind], given: str | Path, commands: set[str]) -> Kind:
+def _open[Kind: Results](kind: type[Kind], given: str | Path, commands: set[str]) -> Kind:
     marker = read_marker(folder := absolute(given))
     if marker is None or marker["command"] not in commands:
         raise InputError(
@@ -40,7 +38,9 @@ def _open(kind: type[Kind], given: str | Path, commands: set[str]) -> Kind:
     if not (folder / PROVENANCE).exists():
         raise InputError(f"The study in {folder} is not finished. Repeat its command to resume it.")
     try:
-        return kind.load(folder)
+        result = kind.load(folder)
     except (FileNotFoundError, ValueError) as error:
         cause = f"{error.filename} is missing" if isinstance(error, OSError) else f"A table in {folder} is damaged"
         raise InputError(f"{cause}. Restore it, or repeat the study's own command to write it again.") from None
+    complete_provenance(result)
+    return result

@@ -13,8 +13,9 @@ from skinfold.errors import counted
 from skinfold.images.store import ImageStore, square_view
 from skinfold.leakage.features import FRAME
 from skinfold.study import estimates, findings, folder
-from skinfold.study.auditing import audit_views
-from skinfold.study.cohort import check_trainable, fingerprint, form_cohort
+from skinfold.study.auditing import audit_views, follow_earlier
+from skinfold.study.cancers import referral_scope
+from skinfold.study.cohort import check_trainable, form_cohort
 from skinfold.study.crossvalidation import plan_training
 from skinfold.study.executor import Executor
 from skinfold.study.exporting import export_warnings
@@ -46,10 +47,9 @@ def plan(data: Data, out: str | Path | None = None, **keywords: Unpack[RunKeywor
     members = find_members(recipe, request.placement.device, download=False)
     store = ImageStore(Cache())
     scan_manifest(manifest, store, [], request.progress)
-    if request.out:
-        folder.check_data(request.out, fingerprint(manifest.images))
-    cohort = form_cohort(manifest, None, request.verdicts(), recipe)
-    say("\n".join(describe_cohort(cohort)))
+    earlier = follow_earlier(request.out, manifest) if request.out else None
+    cohort = form_cohort(manifest, None, request.verdicts(), recipe, earlier)
+    say("\n".join(describe_cohort(cohort) + referral_scope(cohort.images, cohort.classes, recipe).sentences))
     recipe = request.with_folds_of(cohort).recipe
     check_trainable(cohort, recipe)
 

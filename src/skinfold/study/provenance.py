@@ -34,9 +34,13 @@ def common_provenance(fingerprint: str, classes: list[str], seconds: dict[str, f
         "versions": {"skinfold": __version__, "python": platform.python_version(), **libraries},
         "data_fingerprint": fingerprint,
         "classes": classes,
-        "hardware": {"system": platform.system(), "machine": platform.machine(), "cores": cores()},
+        "hardware": hardware(),
         "seconds": seconds,
     }
+
+
+def hardware() -> dict[str, Any]:
+    return {"system": platform.system(), "machine": platform.machine(), "cores": cores()}
 
 
 def analysis_provenance(recipe: Recipe, split: str, lead: str) -> dict[str, Any]:

@@ -1,13 +1,13 @@
 """A recipe: every setting of a study."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 import tomli_w
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from skinfold.analysis.settings import AnalysisSettings
-from skinfold.datasets.diagnoses import is_cancer
-from skinfold.datasets.labels import find_class
+from skinfold.datasets.labels import Positive, order_classes
 from skinfold.decisions.abstention import AbstentionSettings
 from skinfold.decisions.decider import Policy
 from skinfold.decisions.ensemble import EnsembleSettings
@@ -45,6 +45,7 @@ class AugmentedRecipe(Table):
 
 class ReferralRecipe(Table):
     classes: list[str] | None = None
+    malignant: list[str] = Field(default_factory=list)
     sensitivity: float = Field(gt=0, le=1)
 
 
@@ -82,7 +83,7 @@ class Recipe(Table):
     holdout_by: str
     folds_by: str
     validation: float = Field(ge=0.02, le=0.5)
-    positive: str | None = None
+    positive: str | list[str] | None = None
     classes: list[str]
     backbones: list[str] = Field(min_length=1)
     learner: Learner
@@ -109,6 +110,26 @@ class Recipe(Table):
     weights: dict[str, str]
     published: Published | None = None
 
+    @field_validator("positive")
+    @classmethod
+    def _in_one_form(cls, names: str | list[str] | None) -> str | list[str] | None:
+        """So that the order of the options does not make another study."""
+        if not isinstance(names, list):
+            return names
+        return sorted(set(names)) if len(set(names)) > 1 else next(iter(names), None)
+
+    @property
+    def detected(self) -> Positive:
+        asked = [self.positive] if isinstance(self.positive, str) else self.positive or []
+        return Positive(asked, self.referral.malignant)
+
+    def ordered(self, counts: Mapping[str, int]) -> list[str]:
+        """The classes, from the number of images of each."""
+        return order_classes(counts, bool(self.positive), self.referral.malignant)
+
+    def with_analysis(self, **changes: Any) -> "Recipe":
+        return self.model_copy(update={"analysis": self.analysis.model_copy(update=changes)})
+
     def member(self, name: str) -> MemberRecipe:
         """A table of [members] applies to the backbone of that name, with any tag."""
         own = self.members.get(architecture(name), {}) | self.members.get(name, {})
@@ -129,14 +150,6 @@ class Recipe(Table):
             offsets=self.calibration == "temperature_and_offsets",
             ensemble=self.ensemble,
         )
-
-    def malignant(self, classes: list[str]) -> list[int]:
-        """The positions of the classes to refer; none if there is no referral rule."""
-        if self.referral.classes is None:  # of two classes, the threshold is already such a rule
-            found = {name for name in classes if is_cancer(name) and len(classes) > 2}
-        else:
-            found = {find_class(name, classes, "referral.classes") for name in self.referral.classes}
-        return [number for number, name in enumerate(classes) if name in found and len(found) < len(classes)]
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.model_dump(exclude_none=True))

@@ -117,7 +117,7 @@ def _override(settings: dict[str, Any], key: str, value: Any) -> None:
         table, name = settings, key
         while "." in name and isinstance(table.get(name.partition(".")[0]), dict):
             table, name = table[name.partition(".")[0]], name.partition(".")[2]
-    is_list = isinstance(table.get(name), list) or key == "referral.classes"
+    is_list = isinstance(table.get(name), list) or key in ("referral.classes", "referral.malignant")
     if isinstance(value, str) and first not in (*_NAMED_BY_USER, "positive") and not isinstance(table.get(name), str):
         try:
             value = tomllib.loads(f"value = {value}")["value"]

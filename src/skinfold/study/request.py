@@ -10,16 +10,17 @@ from typing import Any, TypedDict
 import pandas as pd
 
 from skinfold.analysis.tables import check_analysis
-from skinfold.datasets.labels import Relabel, order_classes, read_label_map, relabel
+from skinfold.datasets.labels import Positive, Relabel, read_label_map, relabel
 from skinfold.datasets.manifest import Manifest, attributes, read_manifest
 from skinfold.datasets.source import ReadKeywords, ReadOptions
 from skinfold.errors import InputError, quoted
 from skinfold.files import absolute, write_csv
 from skinfold.leakage.review import COLUMNS, read_review
 from skinfold.progress import Progress
+from skinfold.study.cancers import referral_scope
 from skinfold.study.cohort import Cohort, check_classes
 from skinfold.study.dealing import check_columns
-from skinfold.study.folder import REVIEW
+from skinfold.study.folder import FREE_SETTINGS, REVIEW
 from skinfold.study.overview import describe_sources
 from skinfold.study.placement import Placement
 from skinfold.study.recipe import Recipe
@@ -33,7 +34,8 @@ class AuditKeywords(ReadKeywords, total=False):
     """`settings` has any recipe keys, dotted, as `--set` takes them. `review` is a CSV saved from review.html."""
 
     recipe: str | Path
-    positive: str | None
+    positive: str | Sequence[str] | None
+    malignant: str | Sequence[str] | None
     folds: int | None
     seed: int | None
     settings: Mapping[str, Any] | None
@@ -75,7 +77,8 @@ class ValidateKeywords(ReadKeywords, AnalysisKeywords, PlacementKeywords, total=
 class ScoreKeywords(AnalysisKeywords, total=False):
     """`lead` is the model to look at in depth."""
 
-    positive: str | None
+    positive: str | Sequence[str] | None
+    malignant: str | Sequence[str] | None
     lead: str | None
     sheet: str | None
     encoding: str
@@ -89,6 +92,7 @@ class ScoreKeywords(AnalysisKeywords, total=False):
 
 _KEYWORDS = {  # by the recipe key that each sets
     "positive": "positive",
+    "referral.malignant": "malignant",
     "folds": "folds",
     "seed": "seed",
     "backbones": "backbones",
@@ -114,7 +118,7 @@ class Request:
     def settings(self) -> dict[str, Any]:
         """What makes one study another."""
         unused = {"folds"} if self.recipe.folds_by else set()
-        return self.recipe.model_dump(exclude={"description", "workers", "published", "analysis", *unused})
+        return self.recipe.model_dump(exclude={*FREE_SETTINGS, *unused})
 
     def label_map(self, classes: set[str], settings: Mapping[str, str]) -> dict[str, str]:
         """The user's file, then their `labels.OLD=NEW` settings."""
@@ -127,20 +131,23 @@ class Request:
         def by_the_recipe(classes: set[str]) -> dict[str, str]:
             return relabel(classes, self.label_map(classes, recipe.labels), recipe.classes)
 
-        how, positive = (how, None) if how else (by_the_recipe, recipe.positive)
+        how, positive = (how, Positive()) if how else (by_the_recipe, recipe.detected)
         manifest = read_manifest(self.data, self.options, how, positive, need_labels, recipe.msld.v2_test)
         self.progress.say("\n".join(describe_sources(manifest)))
         return manifest
 
-    def read_for_training(self) -> Manifest:
-        if self.recipe.fine_tuned:
+    def read_for_training(self, is_checked: bool = False) -> Manifest:
+        """Unless the study `is_checked` already, refuses what can be refused before any image is opened."""
+        recipe = self.recipe
+        if recipe.fine_tuned:
             keep_large_blocks()  # before the first thread starts
         manifest = self.read(need_labels=True)
-        check_classes(manifest.images["label"], self.recipe)
-        check_columns(manifest.images, self.recipe)
-        self.check_analysis(
-            manifest, order_classes(manifest.images["label"].value_counts().to_dict(), self.recipe.positive)
-        )
+        if not is_checked:
+            check_classes(manifest.images["label"], recipe)
+            check_columns(manifest.images, recipe)
+            classes = recipe.ordered(manifest.images["label"].value_counts().to_dict())
+            referral_scope(manifest.images, classes, recipe)
+            self.check_analysis(manifest, classes)
         return manifest
 
     def check_analysis(self, manifest: Manifest, classes: list[str]) -> None:
@@ -168,12 +175,12 @@ class Request:
 
 def resolve(data: Data, out: str | Path | None, given: Mapping[str, Any], allowed: Any) -> Request:
     overrides = _overrides(given)
-    if (holdout := given.get("holdout")) is not None:
-        is_share = re.fullmatch(r"[-\d.]+", str(holdout))
-        overrides |= {"holdout": holdout, "holdout_by": ""} if is_share else {"holdout": 0, "holdout_by": holdout}
     if given.get("folds_by") and given.get("folds"):
         raise InputError("--folds-by makes a fold of each value, so leave out --folds.")
-    return _request(data, out, given, allowed, load_recipe(given.get("recipe", "default"), overrides))
+    recipe = load_recipe(given.get("recipe", "default"), overrides)
+    if recipe.analysis.within_folds is None:
+        recipe = recipe.with_analysis(within_folds=bool(recipe.folds_by))
+    return _request(data, out, given, allowed, recipe)
 
 
 def resolve_for_run(
@@ -187,7 +194,7 @@ def resolve_for_run(
     of_its_own_table: dict[str, Any] = {"holdout_by": "", "folds_by": ""} | {
         f"analysis.{name}": [] for name in _COLUMN_LISTS
     }
-    recipe = overridden(deepcopy(dict(saved)), of_its_own_table | overrides)
+    recipe = overridden(deepcopy(dict(saved)), of_its_own_table | {"analysis.fold_tests": False} | overrides)
     return _request(data, out, given, ValidateKeywords, recipe), labels
 
 
@@ -202,11 +209,21 @@ def _overrides(given: Mapping[str, Any], only: Sequence[str] = ()) -> dict[str, 
     for key in overrides:
         if only and key.partition(".")[0] not in only:
             raise InputError(f"{key} cannot change here, where no model is trained. --set takes {quoted(only)}.")
-    overrides |= {key: given[name] for key, name in _KEYWORDS.items() if given.get(name) is not None}
+    by_option = {key: given[name] for key, name in _KEYWORDS.items() if given.get(name) is not None}
+    for key in by_option.keys() & {"positive", "referral.malignant"}:  # one name, whatever it holds, or several
+        by_option[key] = [by_option[key]] if isinstance(by_option[key], str) else list(by_option[key])
     for name in filter(given.get, _COLUMN_LISTS):
         texts = [given[name]] if isinstance(given[name], str) else given[name]
-        overrides[f"analysis.{name}"] = [part.strip() for text in texts for part in re.split(r",(?![^(]*\))", text)]
-    return overrides
+        by_option[f"analysis.{name}"] = [part.strip() for text in texts for part in re.split(r",(?![^(]*\))", text)]
+    if (holdout := given.get("holdout")) is not None:
+        is_share = re.fullmatch(r"[-\d.]+", str(holdout))
+        by_option |= {"holdout": holdout, "holdout_by": ""} if is_share else {"holdout": 0, "holdout_by": holdout}
+    for key in sorted(by_option.keys() & overrides.keys()):
+        if str(by_option[key]) not in (str(overrides[key]), str([overrides[key]])):
+            Progress(given.get("quiet", False)).say(
+                f"--set {key}={overrides[key]} has no effect, because another option sets it to {by_option[key]!r}."
+            )
+    return overrides | by_option
 
 
 def _request(data: Data, out: str | Path | None, given: Mapping[str, Any], allowed: Any, recipe: Recipe) -> Request:

@@ -1,6 +1,5 @@
 """A study's saved models, applied to images that no fit has seen: the holdout, or external data."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from skinfold.decisions.decider import Decider
-from skinfold.errors import InputError
-from skinfold.files import Arrays, Record, digest, read_arrays
+from skinfold.files import Arrays, Record, digest
 from skinfold.images.store import ImageStore
 from skinfold.portable import Portable
 from skinfold.study.executor import Executor
 from skinfold.study.extracting import extract
+from skinfold.study.fits import SavedFits
 from skinfold.study.jobs import NOVELTY, WEIGHTS, Batch, Job
 from skinfold.study.members import Members
 from skinfold.study.recipe import Recipe
@@ -57,7 +56,7 @@ class SavedModels(Portable):
 
         Results are kept under `folder`, so that this can resume.
         """
-        deciders = {fit: self.decider(fit) for fit in fits}
+        deciders = {fit: self.fits.decider(fit) for fit in fits}
         found: dict[tuple[str, str], Arrays] = {}
         extract(self.members.frozen, self.store, keys, self.executor)
         for extractor in self.members.frozen:
@@ -81,14 +80,14 @@ class SavedModels(Portable):
         return {fit: Applied(deciders[fit], stacked(fit, "logits"), stacked(fit, "novelty")) for fit in fits}
 
     def head(self, fit: str, name: str) -> Head:
-        return Head(self._arrays(fit, name))
+        return Head(self.fits.member(fit, name))
 
     def novelty(self, fit: str, name: str) -> Novelty:
-        return Novelty.from_arrays(self._arrays(fit, name), NOVELTY)
+        return Novelty.from_arrays(self.fits.member(fit, name), NOVELTY)
 
     def network(self, fit: str, blueprint: Blueprint, device: Device) -> Classifier:
         model = blueprint.build(len(self.classes), device.torch)
-        return restore(model, self._arrays(fit, blueprint.backbone.name), WEIGHTS)
+        return restore(model, self.fits.member(fit, blueprint.backbone.name), WEIGHTS)
 
     def _predict(self, fit: str, blueprint: Blueprint, keys: list[str], with_novelty: bool) -> Arrays:
         name, device, rows = blueprint.backbone.name, self.members.device, np.arange(len(keys))
@@ -109,19 +108,6 @@ class SavedModels(Portable):
         memory = max(memory_to_predict(each.size, self.members.device) for each in self.members.tuned)
         return Lanes(self.members.device, memory, len(self.members.tuned) * self.recipe.folds, self.recipe.workers)
 
-    def _arrays(self, fit: str, name: str) -> Arrays:
-        path = self.run / "models" / fit / f"{name}.safetensors"
-        if arrays := read_arrays(path):
-            return arrays
-        raise _damaged(path)
-
-    def decider(self, fit: str) -> Decider:
-        path = self.run / "models" / fit / "ensemble.json"
-        try:
-            return Decider.from_json(json.loads(path.read_bytes()))
-        except (FileNotFoundError, ValueError, KeyError):
-            raise _damaged(path) from None
-
-
-def _damaged(path: Path) -> InputError:
-    return InputError(f"{path} is missing or damaged. Restore it, or repeat the study's own command to make it again.")
+    @property
+    def fits(self) -> SavedFits:
+        return SavedFits(self.run)

@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 
 from skinfold.errors import InputError
-from skinfold.leakage.splits import assign_folds, inner_folds
+from skinfold.leakage.splits import assign_parts, inner_folds
+from skinfold.study.fits import FINAL
 from skinfold.study.recipe import AugmentedRecipe, Recipe
 from skinfold.training.draws import Examples, TuningSide
 from skinfold.training.head import TrainingSide
-
-FINAL = "final"
 
 
 @dataclass(frozen=True)
@@ -48,8 +47,11 @@ def for_tuning(
     tuned = []
     for seed, split in enumerate(splits[:-1], recipe.seed):
         rows, labels = split.side.rows, split.side.labels
-        parts = assign_folds(labels, groups[rows], min(round(1 / recipe.validation), len(set(groups[rows]))), seed)
-        is_validation = _validation_mask(parts, labels, groups[rows])
+        others = max(1, min(round(1 / recipe.validation), len(set(groups[rows]))) - 1)  # frozen members' inner folds
+        parts = assign_parts(
+            labels, groups[rows], [recipe.validation, *[(1 - recipe.validation) / others] * others], seed
+        )
+        is_validation = _with_every_class(parts == 0, labels, groups[rows])
         for number in sorted(set(labels) - (set(labels[is_validation]) & set(labels[~is_validation]))):
             raise InputError(
                 f'Class "{classes[number]}" has too few groups to both train and validate a fine-tuned model in '
@@ -67,10 +69,8 @@ def for_tuning(
     return tuned
 
 
-def _validation_mask(parts: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """The first part with most classes, and a group of each class that it lacks where training can spare one."""
-    present = pd.crosstab(parts, labels).gt(0)
-    mask = parts == (present & (present.sum() > 1)).sum(axis=1).idxmax()
+def _with_every_class(mask: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """`mask`, and a group of each class that it lacks where training can spare one."""
     for lacking in np.unique(labels):
         wider = (mask | (groups == group) for group in np.unique(groups[labels == lacking]))
         if lacking not in labels[mask]:

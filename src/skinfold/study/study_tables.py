@@ -1,44 +1,47 @@
-"""Gathering a study's tables from what was fitted."""
+"""From a study's predictions to its tables. The referral rule is fitted here, so it can change without training."""
+
+from dataclasses import replace
 
 import pandas as pd
 
-from skinfold.analysis.tables import joined
-from skinfold.report.results import CV, ENSEMBLE
-from skinfold.study import choices, comparing
+from skinfold.decisions.referral import Referral, Scope
+from skinfold.report.results import CV, ENSEMBLE, HOLDOUT
 from skinfold.study.cohort import Cohort
-from skinfold.study.crossvalidation import Fitted
-from skinfold.study.fitting import by_member, out_of_fold
-from skinfold.study.outcomes import outcome_rows
+from skinfold.study.evidence import Evidence
+from skinfold.study.fits import SavedFits
 from skinfold.study.recipe import Recipe
-from skinfold.study.scoring import analyse_cohort, prediction_table, referral_rows
+from skinfold.study.scoring import analyse_cohort, referral_rows, with_spread
 
 
-def study_tables(cohort: Cohort, fitted: Fitted, recipe: Recipe) -> dict[str, pd.DataFrame]:
-    classes, images, labels = cohort.classes, cohort.folded, cohort.class_numbers(cohort.folded)
-    predictions = [prediction_table(images, CV, [*recipe.backbones, ENSEMBLE], classes, *out_of_fold(fitted.by_fold))]
-    referrals, outcomes = [], []
-    for each in fitted.by_fold:
-        found = each.decider.outcomes(each.test_logits, by_member(fitted.results, each.split, "test_novelty", recipe))
-        outcomes.append(outcome_rows(images.iloc[each.split.test], CV, found, classes))
-        referrals.append(referral_rows(images.iloc[each.split.test], CV, each.decider, each.test_logits, classes))
-    if fitted.holdout:
-        predictions.append(fitted.holdout.predictions())
-        outcomes.append(fitted.holdout.outcomes())
-        referrals.append(fitted.holdout.referrals())
-    referred, answered = (
-        pd.concat(each).sort_values(["split", "path"], ignore_index=True) for each in (referrals, outcomes)
+def study_tables(
+    evidence: Evidence, cohort: Cohort, recipe: Recipe, scope: Scope, fits: SavedFits
+) -> dict[str, pd.DataFrame]:
+    classes, choices, outcomes = cohort.classes, evidence.tables["choices"], evidence.outcomes
+    rules = {fit: _fit_referral(fits, fit, scope, classes, recipe) for fit in choices["fit"].unique()}
+    tested_by = ("fold-" + outcomes["fold"].astype(str)).where(
+        outcomes["split"].eq(CV), evidence.provenance["final_model"]
     )
-    tables = analyse_cohort(pd.concat(predictions, ignore_index=True), referred, answered, cohort, classes, recipe)
-    tables = fitted.holdout.with_fold_models(tables) if fitted.holdout else tables
-    by_fold = comparing.comparison_table(fitted, labels, recipe).astype({"fold": str}).assign(split=CV)
-    naive = [(metric, *values) for metric, values in fitted.naive.items()]
-    return tables | {
-        "comparisons": joined([tables["comparisons"], by_fold]),
-        "learning_curve": fitted.learning_curve,
-        "fold_metrics": comparing.fold_table(fitted, labels, recipe, classes),
-        "choices": choices.choice_table(fitted, recipe, classes),
-        "epochs": choices.epoch_table(fitted),
-        "trials": choices.trial_table(fitted, recipe),
-        "networks": choices.network_table(fitted, recipe, len(classes)),
-        "naive": pd.DataFrame(naive, columns=["metric", "honest", "naive", "gain_ci_low", "gain_ci_high"]),
-    }
+    referrals = [
+        referral_rows(evidence.predictions, rows, rules[fit], classes) for fit, rows in outcomes.groupby(tested_by)
+    ]
+    referred = pd.concat(referrals).sort_values(["split", "path"], ignore_index=True)
+    tables = analyse_cohort(evidence.predictions, referred, outcomes, cohort, classes, recipe)
+    if evidence.provenance["trained_in_format"] == 1:  # its members' rows are means over folds, the ensemble's is not
+        pairs = tables["comparisons"]
+        tables["comparisons"] = pairs[pairs["split"].ne(HOLDOUT) | ~pairs["model_b"].isin(recipe.backbones)]
+
+    choices = choices.drop(columns="referral_threshold", errors="ignore")
+    if thresholds := {fit: rule.threshold for fit, rule in rules.items() if rule}:
+        choices["referral_threshold"] = choices["fit"].map(thresholds).where(choices["model"].eq(ENSEMBLE))
+    return with_spread(tables, HOLDOUT, evidence.spread) | evidence.tables | {"choices": choices}
+
+
+def _fit_referral(fits: SavedFits, fit: str, scope: Scope, classes: list[str], recipe: Recipe) -> Referral | None:
+    """It is saved with the fit's decider."""
+    held_out, covered, rule = fits.held_out(fit), [classes.index(name) for name in scope.classes], None
+    if covered:
+        rule = Referral.fit(
+            held_out.probabilities, held_out.labels, held_out.groups, covered, recipe.referral.sensitivity
+        )
+    fits.save_decider(fit, replace(fits.decider(fit), referral=rule), classes, recipe.backbones)
+    return rule

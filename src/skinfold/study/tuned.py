@@ -183,7 +183,7 @@ class TunedMembers(Portable):
         ]
         inputs = digest(
             [finetune.METHOD, novelty.METHOD, embedding.RECIPE],
-            [backbone.tag, backbone.sha256, fit.blueprint.image_size, self._classes],
+            [*backbone.identity, fit.blueprint.image_size, self._classes],
             [self._device.torch.type, self._device.precision, tuning.model_dump(), targets and targets.model_dump()],
             [side.seed, examples, self._keys[fit.test].tolist()],
         )

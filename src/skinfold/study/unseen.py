@@ -6,11 +6,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from skinfold.images.store import ImageStore, square_view
+from skinfold.model.predictor import Model
+from skinfold.progress import Progress
 from skinfold.report.results import ENSEMBLE
 from skinfold.stats.metrics import Predictions, measure
 from skinfold.study.outcomes import outcome_rows
 from skinfold.study.saved import Applied, SavedModels
 from skinfold.study.scoring import prediction_table, referral_rows
+from skinfold.threads import in_threads
 
 
 @dataclass(frozen=True)
@@ -33,46 +37,27 @@ class Unseen:
         return self.only(self.images["label"].isin(self.classes).to_numpy())
 
     def predictions(self) -> pd.DataFrame:
-        """The final model first, as the ensemble. Then each backbone, as the mean of its fold models."""
-        members = np.array([each.decider.probabilities(each.logits)[:-1] for each in self.by_fold])
-        weighted = members * np.array([each.decider.class_weights[:-1] for each in self.by_fold])[:, :, None]
-        votes = (weighted / weighted.sum(axis=3, keepdims=True)).mean(axis=0)
-        probabilities, predicted = self.final.decider.apply(self.final.logits)
-        return prediction_table(
-            self.images.assign(fold=pd.array([pd.NA] * len(self.images), "Int64")),
-            self.split,
-            [ENSEMBLE, *self.backbones],
-            self.classes,
-            np.concatenate([probabilities[-1:], members.mean(axis=0)]),
-            np.concatenate([predicted[-1:], votes.argmax(axis=2)]),
-        )
+        """The final model first, as the ensemble, and then its own members."""
+        probabilities, predicted = (np.roll(each, 1, axis=0) for each in self.final.decider.apply(self.final.logits))
+        images = self.images.assign(fold=pd.array([pd.NA] * len(self.images), "Int64"))
+        return prediction_table(images, self.split, [ENSEMBLE, *self.backbones], self.classes, probabilities, predicted)
 
-    def with_fold_models(self, tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
-        """`tables`, where this split's `fold_mean` and `fold_sd` are over the fold models, each scored alone."""
+    def spread(self) -> pd.DataFrame | None:
+        """The mean and SD of the fold models, each scored alone, by model, class and metric."""
         labels, rows = pd.Index(self.classes).get_indexer(self.images["label"]), []
         for fold in self.by_fold:
             for model, p, predicted in zip([*self.backbones, ENSEMBLE], *fold.decider.apply(fold.logits), strict=True):
                 overall, by_class = measure(Predictions(labels, predicted, p, 0 * labels), np.ones((1, 1)))
                 rows += [(model, "", metric, values[0]) for metric, values in overall.items()]
                 rows += [(model, self.classes[c], m, v[0]) for m, each in by_class.items() for c, v in enumerate(each)]
-        spread = pd.DataFrame(rows).groupby([0, 1, 2])[3].agg(["mean", "std"])
-
-        def with_spread(table: pd.DataFrame) -> pd.DataFrame:
-            table, is_own = table.copy(), table["split"].eq(self.split)
-            names = table[is_own].reindex(columns=["model", "class", "metric"], fill_value="")
-            table.loc[is_own, ["fold_mean", "fold_sd"]] = spread.reindex(pd.MultiIndex.from_frame(names)).to_numpy()
-            return table
-
-        return tables | {name: with_spread(tables[name]) for name in ("metrics", "class_metrics")}
+        return pd.DataFrame(rows).groupby([0, 1, 2])[3].agg(["mean", "std"]) if rows else None
 
     def outcomes(self) -> pd.DataFrame:
         found = self.final.decider.outcomes(self.final.logits, self.final.novelty)
         return outcome_rows(self.images.assign(fold=pd.NA), self.split, found, self.classes)
 
     def referrals(self) -> pd.DataFrame:
-        return referral_rows(
-            self.images.assign(fold=pd.NA), self.split, self.final.decider, self.final.logits, self.classes
-        )
+        return referral_rows(self.predictions(), self.outcomes(), self.final.decider.referral, self.classes)
 
 
 def apply_models(models: SavedModels, final: str, images: pd.DataFrame, split: str, folder: Path) -> Unseen:
@@ -81,3 +66,14 @@ def apply_models(models: SavedModels, final: str, images: pd.DataFrame, split: s
     applied = models.apply(list(dict.fromkeys([*folds, final])), final, images["key"].tolist(), folder)
     by_fold = [applied[name] for name in folds]
     return Unseen(split, images, by_fold, applied[final], models.recipe.backbones, models.classes)
+
+
+def apply_graphs(model: Model, images: pd.DataFrame, split: str, store: ImageStore, progress: Progress) -> Unseen:
+    """The final model alone, through its ONNX graphs."""
+    view, found = square_view(model.description.preprocessing.size), []
+    with progress.bar("Applying the model", len(images)) as advance:
+        for each in in_threads(lambda key: model.run(store.get(view, key)["rgb"]), images["key"]):
+            found.append(each)
+            advance(1)
+    final = Applied(model.decider, *(np.concatenate(each, axis=1) for each in zip(*found, strict=True)))
+    return Unseen(split, images, [], final, [each.name for each in model.description.members], model.classes)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,8 @@ from skinfold.errors import InputError, counted
 from skinfold.images.store import ImageStore, square_view
 from skinfold.leakage.features import FRAME
 from skinfold.leakage.groups import ORIGINAL, OVERLAP, tied_by_ids
+from skinfold.model.bundle import FOLDER
+from skinfold.model.predictor import Model, load_model
 from skinfold.report.external import validation_summary, write_validation_report
 from skinfold.report.pages import where
 from skinfold.report.results import ENSEMBLE, EXTERNAL, Study, Validation
@@ -25,6 +27,10 @@ from skinfold.study.fingerprints import Fingerprints
 from skinfold.study.opening import open_study
 from skinfold.study.provenance import analysis_provenance, provenance
 from skinfold.study.request import Data, Request, ValidateKeywords, resolve_for_run
+
+if TYPE_CHECKING:
+    from skinfold.study.saved import SavedModels
+    from skinfold.study.unseen import Unseen
 
 
 def validate(run: str | Path, data: Data, out: str | Path, **keywords: Unpack[ValidateKeywords]) -> Validation:
@@ -49,12 +55,11 @@ def validate(run: str | Path, data: Data, out: str | Path, **keywords: Unpack[Va
         _require_some(is_scored, np.isin(tied, tied[by_id["row"].to_numpy(int)]))
 
         # torch takes seconds to import, which a mistake in the input should not have to wait for.
-        from skinfold.study.members import members_of_run
-        from skinfold.study.saved import SavedModels
-        from skinfold.study.unseen import apply_models
+        from skinfold.study.compatibility import models_of_run
 
-        members = members_of_run(recipe, request.placement.device, study.provenance["weights"])
         store = ImageStore(Cache())
+        models, obstacle = models_of_run(study, recipe, request.placement.device, store)
+        graphs = None if models else _own_graphs(study, request, obstacle)
         with progress.timed("reading"):
             scan_manifest(manifest, store, [square_view(recipe.image_size), FRAME], progress)
         folder.check_data(request.out, fingerprint(manifest.images))
@@ -64,12 +69,11 @@ def validate(run: str | Path, data: Data, out: str | Path, **keywords: Unpack[Va
         ties = pd.concat([by_id, overlap.shared_pixels(manifest.images, seen), across]).astype({"row": int})
         cohort = form_cohort(manifest, within, request.verdicts(), recipe)
         tested = _set_aside(cohort, ties["row"].to_numpy(), study)
+        folder.unfinish(request.out)
         folder.mark(request.out, "validate", settings, cohort.fingerprint)
 
-        folders, files = [request.out, store.cache.create()], [study.folder / "models"]
-        with request.placement.open(members, folders, progress, files) as executor, progress.timed("models"):
-            models = SavedModels(study.folder, recipe, classes, members, store, executor)
-            everything = apply_models(models, study.provenance["final_model"], tested, EXTERNAL, request.out / "logits")
+        with progress.timed("models"):
+            everything, hardware = _apply(models or graphs, study, tested, request, store)
         with progress.timed("metrics"):
             result = Validation(
                 folder=request.out,
@@ -77,12 +81,38 @@ def validate(run: str | Path, data: Data, out: str | Path, **keywords: Unpack[Va
                 **external_tables.data_tables(cohort, classes, ties, seen),
                 **external_tables.score_tables(everything, cohort, study, recipe),
             )
-        result.provenance["hardware"] |= members.device.describe() | executor.describe()
+        result.provenance["hardware"] |= hardware
+        result.provenance["run"]["by_graphs"] = not models
         write_validation_report(result)
         write_share(result, cohort.secret)
         result.save()
     progress.say("\n".join(["", *validation_summary(result), "", *where(result)]))
     return result
+
+
+def _own_graphs(study: Study, request: Request, obstacle: str) -> Model:
+    """Weights that the user names now are used or refused."""
+    if request.recipe.weights != study.provenance["recipe"]["weights"] or not (study.folder / FOLDER).is_dir():
+        raise InputError(obstacle)
+    request.progress.say(f"{obstacle}\nThe run's own graphs in {FOLDER}/ are used, so only its final model is tested.")
+    return load_model(study.folder)
+
+
+def _apply(
+    models: "SavedModels | Model | None", study: Study, images: pd.DataFrame, request: Request, store: ImageStore
+) -> "tuple[Unseen, dict[str, Any]]":
+    """The predictions, and the hardware that made them."""
+    from skinfold.study.unseen import apply_graphs, apply_models
+
+    assert request.out and models
+    if isinstance(models, Model):
+        hardware = {"device": "CPU", "precision": "fp32", "executor": "local"}
+        return apply_graphs(models, images, EXTERNAL, store, request.progress), hardware
+    folders, files = [request.out, store.cache.create()], [study.folder / "models"]
+    with request.placement.open(models.members, folders, request.progress, files) as executor:
+        final, saved_at = study.provenance["final_model"], request.out / "logits"
+        found = apply_models(replace(models, executor=executor), final, images, EXTERNAL, saved_at)
+    return found, models.members.device.describe() | executor.describe()
 
 
 def _set_aside(cohort: Cohort, tied_rows: np.ndarray, study: Study) -> pd.DataFrame:
@@ -110,5 +140,6 @@ def _require_some(is_scored: pd.Series, is_overlap: np.ndarray) -> None:
 def _provenance(cohort: Cohort, request: Request, study: Study, by_content: bool) -> dict[str, Any]:
     cohort = replace(cohort, classes=study.class_names)
     own = {name: study.provenance[name] for name in ("data_fingerprint", "final_model", "fine_tuned", "weights")}
-    added = {"run": own | {"by_content": by_content}} | analysis_provenance(request.recipe, EXTERNAL, ENSEMBLE)
+    added = {"run": own | {"by_content": by_content}, "referral": study.provenance["referral"]}
+    added |= analysis_provenance(request.recipe, EXTERNAL, ENSEMBLE)
     return provenance(cohort, request.recipe, request.progress.seconds) | added

@@ -1,6 +1,7 @@
 """Finding a timm backbone and its weights, and building it."""
 
 import hashlib
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,8 +11,10 @@ from typing import Any
 import huggingface_hub
 import timm
 import torch
+from torch.nn.modules.module import register_module_module_registration_hook
+from torch.utils.hooks import RemovableHandle
 
-from skinfold.errors import InputError, nearest
+from skinfold.errors import InputError, counted, nearest
 from skinfold.files import absolute
 
 RANDOM = "random"
@@ -29,6 +32,11 @@ class Backbone:
     sha256: str
 
     @property
+    def identity(self) -> tuple[str, str, str]:
+        """For cache keys. Between its releases, timm changes the layers that features are taken from."""
+        return self.tag, self.sha256, timm.__version__
+
+    @property
     def licence(self) -> str:
         """Of the published weights, as timm states it."""
         config = timm.get_pretrained_cfg(self.tag)
@@ -42,9 +50,10 @@ class Backbone:
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(0)
                 overlay = {"file": str(self.file), "custom_load": False}
-                model = timm.create_model(
-                    self.tag, pretrained=bool(self.file), pretrained_cfg_overlay=overlay, num_classes=0, **options
-                )
+                with _refusing_missing_keys():
+                    model = timm.create_model(
+                        self.tag, pretrained=bool(self.file), pretrained_cfg_overlay=overlay, num_classes=0, **options
+                    )
         except Exception as error:  # timm, torch and safetensors each have their own errors for a wrong file
             source = f"from {self.file}" if self.file else "with random weights"
             raise InputError(
@@ -63,6 +72,30 @@ class Backbone:
                 f"{self.name} does not run at {size} px on {hardware}: {' '.join(str(error).split())[:200]}. "
                 "Choose another --backbone, or --set image_size=N."
             ) from error
+
+
+@contextmanager
+def _refusing_missing_keys() -> Iterator[None]:
+    """timm loads a network without its classifier leniently, and would leave any layer that a file lacks random."""
+
+    def check(module: torch.nn.Module, keys: Any) -> None:
+        if hasattr(module, "pretrained_cfg") and (
+            missing := [key for key in keys.missing_keys if not key.endswith("num_batches_tracked")]
+        ):
+            others = f', and has others, such as "{keys.unexpected_keys[0]}"' if keys.unexpected_keys else ""
+            raise ValueError(f'the file lacks {counted(len(missing), "tensor")}, such as "{missing[0]}"{others}')
+
+    def watch(module: torch.nn.Module, _name: str, _child: object) -> None:
+        if threading.current_thread() is builder and module not in hooks:
+            hooks[module] = module.register_load_state_dict_post_hook(check)
+
+    builder, hooks = threading.current_thread(), dict[torch.nn.Module, RemovableHandle]()
+    try:
+        with register_module_module_registration_hook(watch):
+            yield
+    finally:
+        for hook in hooks.values():
+            hook.remove()
 
 
 def find_backbone(name: str, weights: str | None, tag: str | None = None, download: bool = True) -> Backbone:

@@ -37,6 +37,12 @@ class Embedder(torch.nn.Module):
                 module.k_norm.register_forward_hook(lambda _, __, keys: keys - keys.mean(dim=2, keepdim=True))
 
 
+@torch.no_grad()
+def features_in_fp32(network: Any, images: np.ndarray) -> np.ndarray:
+    """Of an `Embedder` or a `Classifier` on the CPU, as its ONNX graph would give them."""
+    return network.eval().features(torch.from_numpy(images)).numpy()
+
+
 def pooled(network: Any, images: torch.Tensor, output_first: bool = False) -> torch.Tensor:
     """The last layer of an ImageNet model has discarded much of the colour and texture that tell lesions apart.
 

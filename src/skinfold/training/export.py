@@ -50,7 +50,7 @@ def views_graph(views_of: Callable[[torch.Tensor, int], list[torch.Tensor]], cou
 
 def try_untrained(blueprint: Blueprint, cache: Cache) -> None:
     """Raises `NotExported` now if the trained network would."""
-    key = digest(blueprint.backbone.tag, blueprint.image_size, OPSET, torch.__version__)
+    key = digest(blueprint.backbone.identity, blueprint.image_size, OPSET, torch.__version__)
     if not cache.has("exports", key):
         network_graph(blueprint.build(2, torch.device("cpu")), blueprint.image_size)
         cache.put("exports", key, {})

@@ -31,7 +31,7 @@ class Extractor(Portable):
 
     def __init__(self, backbone: Backbone, size: int, device: Device, cache: Cache, views: int = 1) -> None:
         self.backbone, self.size, self.device, self._cache, self.views = backbone, size, device, cache, views
-        self._network = backbone.tag, backbone.sha256, size, embedding.RECIPE
+        self._network = *backbone.identity, size, embedding.RECIPE
         self.kind = f"features-{digest(*self._network, device.torch.type, device.precision, views)[:16]}"
         self.batch = 4 if device.torch.type == "cpu" else 32
         self._not_exported = ""

@@ -4,7 +4,6 @@ import queue
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 import torch
 
@@ -12,8 +11,6 @@ from skinfold.threads import cores
 from skinfold.training.device import Device, OutOfMemory, threads_each
 from skinfold.training.network import Size
 from skinfold.training.views import batch_size
-
-Result = TypeVar("Result")
 
 MOST_LANES = 16
 _MOST_STREAMS = 8
@@ -55,7 +52,7 @@ class Lanes:
                 torch.cuda.synchronize(self._device.torch)  # resident pixels were copied on another stream
             yield
 
-    def run(self, work: Callable[[], Result], say: Callable[[str], None]) -> Result:
+    def run[Result](self, work: Callable[[], Result], say: Callable[[str], None]) -> Result:
         """One job, in its thread. If it runs out of memory beside others, a lane closes and the job goes again."""
         while True:
             is_alone = self.count == 1

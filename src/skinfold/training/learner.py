@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from skinfold.decisions.calibration import calibrated_loss
 from skinfold.files import digest
 from skinfold.training.head import Head, HeadSettings, TrainingSide, in_parts, train_heads
 from skinfold.training.novelty import MOST_ROWS, Novelty, fit_novelty
-
-Fit = TypeVar("Fit")
 
 
 class FrozenLearner:
@@ -67,7 +65,7 @@ class FrozenLearner:
         runs = [self._once(digest(*given, each), partial(train, each)) for each in self._settings.dropout]
         return [head for heads in runs for head in heads]
 
-    def _once(self, key: str, fit: Callable[[], Fit]) -> Fit:
+    def _once[Fit](self, key: str, fit: Callable[[], Fit]) -> Fit:
         with self._locks.setdefault(key, threading.Lock()):
             if key not in self._fits:
                 self._fits[key] = fit()

@@ -51,10 +51,11 @@ def create_app(model: Model, token: str | None = None) -> FastAPI:
 
     @app.get("/model", **private)
     async def describe(response: Response) -> dict[str, Any]:
-        """The classes, the model card and the limits on uploads."""
+        """The classes, what the referral rule covers, the model card and the limits on uploads."""
         response.headers.update(_HEADERS)
         limits = {"bytes": MAX_UPLOAD_BYTES, "files": MAX_FILES}
-        return {"classes": model.classes, "card": model.card.model_dump(), "limits": limits}
+        referral = model.referral.model_dump() | {"sentences": model.referral.sentences}
+        return {"classes": model.classes, "referral": referral, "card": model.card.model_dump(), "limits": limits}
 
     @app.post("/predict", openapi_extra={"requestBody": {"required": True, "content": _FORM}}, **private)
     async def predict(request: Request, response: Response, heat_maps: bool = False) -> dict[str, Any]:

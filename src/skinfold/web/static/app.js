@@ -15,6 +15,7 @@ if (given) {
 addEventListener("hashchange", () => location.hash.startsWith("#token=") && location.reload());
 
 let limits = { bytes: Infinity };
+let hasReferral = false;
 let entries = [];
 let header = "";
 let running = 0;
@@ -81,7 +82,10 @@ function show(entry, result) {
   card.dataset.status = result.status;
   $(".verdict", card).textContent = VERDICTS[result.status] ?? result.predicted;
   $(".reason", card).textContent = sentence(result.reason);
-  if (result.status === "unlike" || result.status === "unreadable") return;
+  if (result.status === "unlike" || result.status === "unreadable") {
+    if (hasReferral) $(".referral", card).textContent = "Refer: the model cannot judge this image.";
+    return;
+  }
 
   const ranked = Object.entries(result.probabilities).sort((a, b) => b[1] - a[1]);
   for (const [name, share] of ranked.slice(0, MOST_BARS)) {
@@ -94,8 +98,10 @@ function show(entry, result) {
     $(".reason", card).textContent = "Not the most probable class: the model's threshold is set so as to miss fewer of these.";
   }
   if (result.risk !== null) {
-    $(".referral", card).textContent =
-      `Risk of malignancy: ${percent(result.risk)}, ${result.refer ? "at or above" : "below"} the threshold for referral.`;
+    const risk = `the risk of ${result.refer_for.join(" or ")} is ${percent(result.risk)}`;
+    $(".referral", card).textContent = result.refer
+      ? `Refer: ${risk}, at or above the threshold.`
+      : `Below the threshold for referral: ${risk}.`;
   }
   $(".heat", card).hidden = false;
 }
@@ -146,9 +152,11 @@ document.addEventListener("paste", (event) => add(event.clipboardData.files));
 try {
   const model = await ask("model");
   limits = model.limits;
+  hasReferral = model.referral.classes.length > 0;
   $("#title").textContent = model.card.title;
   document.title = `${model.card.title} · skinfold`;
   $("#cautions").append(...model.card.cautions.map((text) => make("p", text, "caution")));
+  if (model.referral.sentences.length) $("#cautions").append(make("p", model.referral.sentences.join(" "), "scope"));
   for (const [heading, sentences] of Object.entries(model.card.sections)) {
     const list = make("ul");
     list.append(...sentences.map((text) => make("li", text)));
