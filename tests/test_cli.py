@@ -33,6 +33,9 @@ def test_help_imports_nothing_heavy():
         (["{data}", "--positive", "raged spot"], 'Did you mean "ragged spot"'),
         (["{data}", "--set", "fold=3"], 'Did you mean "folds"'),
         (["{data}", "--set", "folds"], "KEY=VALUE"),
+        (["{data}", "--holdout", "site=A", "--holdout=site=B"], "--holdout is given 2 times"),
+        (["{data}", "--set", "seed=1", "--set", "seed=2"], "--set seed is given twice"),
+        (["{data}", "--positive", "even spot", "--positive", "ragged spot"], 'one class, "even spot or ragged spot"'),
     ],
 )
 def test_bad_input_exits_2_with_one_message(dataset, tmp_path, arguments, message):

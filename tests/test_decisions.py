@@ -156,6 +156,6 @@ def test_the_referral_threshold_reaches_its_sensitivity_on_new_cases_on_average(
     p, reached = softmax(true, axis=1), []
     cancers = p[labels > 0, 1:].sum(axis=1)
     for part in np.split(np.arange(60_000), 300):
-        reached.append((cancers >= Referral.fit(p[part], labels[part], [1, 2], 0.95).threshold).mean())
+        reached.append((cancers >= Referral.fit(p[part], labels[part], part, [1, 2], 0.95).threshold).mean())
     assert 0.95 <= np.mean(reached) < 0.97
-    assert Referral.fit(p[:20], labels[:20], [1, 2], 0.95).threshold == 0
+    assert Referral.fit(p[:20], labels[:20], np.arange(20), [1, 2], 0.95).threshold == 0

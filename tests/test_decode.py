@@ -1,5 +1,6 @@
 import io
 import struct
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -171,3 +172,31 @@ def test_a_file_that_changes_midway_is_noticed(scanned, tmp_path):
 
 def test_the_cache_is_private(scanned):
     assert scanned[0].cache.folder.stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize("file_format", ["JPEG", "WEBP"])
+def test_no_wrong_byte_in_the_exif_stops_a_picture_from_being_read(file_format):
+    (exif := Image.Exif())[274] = 6
+    whole, tags = encoded(PICTURE, file_format, exif=exif), exif.tobytes()[6:]
+    for place in range(whole.index(tags), whole.index(tags) + len(tags)):
+        for byte in (0, 2, 255):
+            assert sorted(pixels(whole[:place] + bytes([byte]) + whole[place + 1 :]).shape) == [3, 48, 64]
+
+
+def test_any_fault_in_a_codec_makes_only_that_file_unreadable(monkeypatch):
+    data = encoded(PICTURE, "JPEG")
+    monkeypatch.setattr(Image.Image, "convert", lambda *_: [][0])
+    with pytest.raises(Unreadable, match="damaged image"):
+        decode(data)
+
+
+def test_two_threads_may_cache_one_picture_where_an_open_file_cannot_be_replaced(tmp_path, monkeypatch):
+    def in_use(*_):
+        raise PermissionError(13, "Access is denied")
+
+    (cache := Cache(tmp_path)).put("facts", "same", {"a": np.ones(1)})
+    monkeypatch.setattr(Path, "replace", in_use)
+    cache.put("facts", "same", {"a": np.ones(1)})
+    assert cache.get("facts", "same")["a"] == 1 and not list(tmp_path.rglob("*.partial"))
+    with pytest.raises(PermissionError):
+        cache.put("facts", "another", {"a": np.ones(1)})

@@ -3,6 +3,7 @@
 import io
 import json
 import random
+import sys
 import threading
 import zipfile
 from contextlib import contextmanager
@@ -168,3 +169,9 @@ def test_from_the_isic_archive_whose_client_hides_failures(tmp_path, monkeypatch
         found = files_in(skinfold.download("bcn20000", tmp_path / "out", quiet=True))
     assert all(found[name[5:]] == content for name, content in PHOTOS.items())
     assert [name for name, _ in server.asked if name in PHOTOS] == list(PHOTOS)
+
+
+def test_the_isic_clients_reason_for_stopping_reaches_the_user(tmp_path, monkeypatch):
+    monkeypatch.setattr(download, "ISIC_CLI", [sys.executable, "-c", "print('Insufficient disk space'); exit(1)"])
+    with pytest.raises(InputError, match="Insufficient disk space"):
+        skinfold.download("bcn20000", tmp_path, quiet=True)

@@ -1,8 +1,13 @@
 """Installing as users do, outside the checkout."""
 
+import os
+import re
+import shutil
 import subprocess
 import sys
+import tomllib
 import venv
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -33,3 +38,22 @@ def test_the_demo_runs_in_a_new_environment_and_its_model_answers(tmp_path, monk
         "import skinfold, skinfold.web.app as web; web.create_app(skinfold.load_model('skinfold-demo/run')); print(web)"
     )
     assert b"site-packages" in run("python", "-c", page)
+
+
+def test_set_up_says_in_one_line_that_it_lacks_the_right_python(tmp_path):
+    shutil.copytree(ROOT / "scripts", tmp_path / "scripts")
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    (tmp_path / ".python-version").write_text("3.99\n")
+    offline = {"PATH": "", "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": "", "UV_PYTHON_DOWNLOADS": "never"}
+    command = [sys.executable, tmp_path / "scripts/set_up.py"]
+    ended = subprocess.run(command, env=os.environ | offline, capture_output=True, text=True)
+    assert ended.returncode and ended.stderr.count("\n") == 1 and "needs Python 3.99" in ended.stderr
+
+
+def test_every_library_that_the_source_imports_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    declared = {each.partition(">")[0] for each in project["dependencies"] + project["optional-dependencies"]["ray"]}
+    source = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("src/**/*.py"))
+    imported = set(re.findall(r"(?m)^ *(?:import|from(?= \S+ import)) (\w+)", source)) - sys.stdlib_module_names
+    homes = metadata.packages_distributions()
+    assert {homes[name][0].lower().replace("_", "-") for name in imported - {"skinfold"}} - declared == set()

@@ -89,7 +89,7 @@ def test_outcomes_are_counted_from_the_test_folds(study):
         ("model.json", lambda data: data[:-40], "model.json is missing, damaged"),
         ("model.json", lambda data: b"[]", "model.json is missing, damaged"),
         ("model.json", lambda data: data.replace(b'"even spot",', b'"odd spot",'), "or edited"),
-        ("model.json", lambda data: b'{"format": 2}', "newer skinfold"),
+        ("model.json", lambda data: b'{"format": 99}', "newer skinfold"),
         ("model.json", None, "no model at"),
     ],
 )

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from making import by_name, scatter
 
-from skinfold.datasets.labels import order_classes, relabel
+from skinfold.datasets.labels import Positive, order_classes, relabel
 from skinfold.datasets.manifest import read_manifest
 from skinfold.datasets.source import ReadOptions
 from skinfold.datasets.spelling import spelling_key
@@ -14,7 +14,12 @@ from skinfold.leakage.groups import tied_by_ids
 
 
 def read(*data, labels=None, positive=None, **options):
-    return read_manifest(data, ReadOptions(**options), lambda found: relabel(found, labels or {}, []), positive)
+    return read_manifest(
+        data,
+        ReadOptions(**options),
+        lambda found: relabel(found, labels or {}, []),
+        Positive([positive] if positive else []),
+    )
 
 
 def tied(manifest):

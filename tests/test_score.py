@@ -27,7 +27,7 @@ def clinic(patients=120):
             "label": np.where(ill, "mpox", "healthy"),
             "p_healthy": (1 - p).round(4),
             "p_mpox": p,
-            "skin type": np.where(patient < 3, "VI", skin),
+            "skin type": np.where(patient < 5, "VI", skin),
             "age": 30 + 15 * ill + patient % 25,
             "doctor": np.where(patient % 10 == 9, "", np.where(ill ^ (patient % 10 < 3), "Monkeypox", "eczema")),
             "notes": [f"seen by Dr Private {n}" for n in patient],
@@ -83,11 +83,11 @@ def test_a_baseline_cannot_learn_a_patient_by_heart(scored):
 
 
 def test_results_by_patient_and_the_threshold_rule(full):
-    means = clinic().groupby(["patient_id", "label"])["p_mpox"].mean().reset_index()
+    risks = clinic().groupby(["patient_id", "label"])["p_mpox"].max().reset_index()
     found = full.units.set_index("metric").loc["auc"]
     assert (found["cases"], found["value"]) == (
         120,
-        pytest.approx(roc_auc_score(means["label"].eq("mpox"), means["p_mpox"])),
+        pytest.approx(roc_auc_score(risks["label"].eq("mpox"), risks["p_mpox"])),
     )
     assert full.thresholds[["groups", "guarantee"]].to_numpy().tolist() == [[40, "if_unused"]]
     assert "guaranteed" not in full.report.read_text(encoding="utf-8")

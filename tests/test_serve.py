@@ -8,6 +8,7 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -30,7 +31,9 @@ TOKEN = "a-long-enough-token"
 @contextmanager
 def served(study, *flags):
     command = [sys.executable, "-m", "skinfold", "serve", study.folder / "model", "--port=0", *flags]
-    with psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+    # A process started in the background ignores SIGINT, and so would its children.
+    heed = None if psutil.WINDOWS else partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, preexec_fn=heed) as process:
         try:
             yield process.stdout.readline().split()[1], process
         finally:

@@ -1,10 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.special import softmax
+from scipy.stats import ttest_rel
 from sklearn import metrics as sk
 from statsmodels.stats.proportion import proportion_confint
 
-from skinfold.stats.curves import confusion, threshold_curve
+from skinfold.stats.curves import confusion, roc_within, threshold_curve
 from skinfold.stats.differences import Difference, compare
 from skinfold.stats.intervals import estimate, wilson
 from skinfold.stats.metrics import Predictions, measure
@@ -101,3 +104,30 @@ def test_a_paired_difference_of_a_model_with_itself_is_zero():
     assert compare(rows, rows, 100)["auc"][2] == Difference(0, 0, 0, p=1)
     theirs, ours, found = compare(perfect, rows, 100)["accuracy"]
     assert 0 < found.ci_low < theirs - ours < found.ci_high
+
+
+def test_a_class_that_is_never_predicted_lowers_macro_precision():
+    rows = simulated(3)
+    rows = replace(rows, predicted=rows.predicted.clip(max=1))
+    overall, by_class = measure(rows, np.ones((100, 1)))
+    for name, average in {"precision": "macro", "weighted_precision": "weighted"}.items():
+        assert overall[name][0] == pytest.approx(
+            sk.precision_score(rows.labels, rows.predicted, average=average, zero_division=0)
+        )
+    assert np.isnan(by_class["precision"][2, 0])
+
+
+def test_on_few_groups_a_difference_has_students_interval():
+    random, labels = np.random.default_rng(0), np.arange(80) % 2
+    a, b = (np.where(random.random(80) < right, labels, 1 - labels) for right in (0.8, 0.6))
+    rows = [Predictions(labels, each, np.eye(2)[each], np.arange(80) // 10) for each in (a, b)]
+    found = compare(*rows, 100_000)["accuracy"][2]
+    expected = ttest_rel(*((each == labels).reshape(8, 10).mean(axis=1) for each in (a, b)))
+    assert (found.ci_low, found.ci_high) == pytest.approx(tuple(expected.confidence_interval()), abs=0.001)
+    assert found.p == pytest.approx(expected.pvalue, rel=0.03)
+
+
+def test_the_area_under_the_stratified_roc_curve_is_the_stratified_auc():
+    rows = replace(simulated(2), strata=np.arange(400) // 150)
+    rates, sensitivity = roc_within(rows.labels == 1, rows.probabilities[:, 1], rows.strata)
+    assert np.trapezoid(sensitivity, rates) == pytest.approx(measure(rows, np.ones((100, 1)))[0]["auc"][0], abs=0.001)

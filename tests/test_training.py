@@ -177,3 +177,28 @@ def test_the_head_learns_what_no_line_can_and_chooses_its_regularisation(monkeyp
         assert head.dropout == 0
         assert (held_out.argmax(axis=1) == labels[rows]).mean() > 0.9
     assert len(trained) == 2 * (5 + 4)  # the second fold shares one fit with the first
+
+
+@pytest.mark.parametrize("name", ["test_resnet", "test_efficientnet", "test_vit", "test_convnext"])
+def test_a_checkpoint_that_lacks_any_layer_is_refused(tmp_path, name):
+    whole = timm.create_model(name).state_dict()
+    first = next(iter(whole))
+
+    def build(tensors):
+        safetensors.torch.save_file(tensors, tmp_path / "w.safetensors")
+        return find_backbone(name, str(tmp_path / "w.safetensors")).build(160)
+
+    assert torch.equal(build(whole).state_dict()[first], whole[first])
+    lacking_one = {key: each for key, each in whole.items() if key != first}
+    for wrong in ({"junk": torch.zeros(1)}, {f"backbone.{key}": each for key, each in whole.items()}, lacking_one):
+        with pytest.raises(InputError, match=f"Cannot build {name}"):
+            build(wrong)
+
+
+def test_another_timm_has_other_cache_keys(monkeypatch):
+    def kind():
+        return Extractor(find_backbone("test_resnet", "random"), 32, CPU, Cache()).kind
+
+    before = kind()
+    monkeypatch.setattr(timm, "__version__", "99")
+    assert kind() != before

@@ -51,14 +51,14 @@ def ham(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def clinic(ham, tmp_path_factory):
-    names = {"MEL": "Melanoma", "NV": "mole", "SCC": "squamous cell carcinoma", "DF": "wart"}
+    names = {"MEL": "Melanoma", "NV": "plain spot", "SCC": "squamous cell carcinoma", "DF": "wart"}
     rows = [(f"new{n}.jpg", lesion(100 + n, k), names[k], f"p{n}") for n, k in enumerate(["MEL", "NV"] * 5 + [*names])]
     rows += [
         ("crop.jpg", ImageOps.mirror(lesion(0, "MEL")).crop((20, 25, 235, 225)), "Melanoma", "a"),
-        ("same patient as crop.jpg", lesion(200, "NV"), "mole", "a"),
-        ("ISIC_0000005_downsampled.jpg", lesion(201, "NV"), "mole", "b"),
+        ("same patient as crop.jpg", lesion(200, "NV"), "plain spot", "a"),
+        ("ISIC_0000005_downsampled.jpg", lesion(201, "NV"), "plain spot", "b"),
         ("unlabelled.png", Image.open(ham.folder.parent / "kept/ISIC_0000009.jpg"), "", "c"),
-        ("same patient as unlabelled.jpg", lesion(202, "NV"), "mole", "c"),
+        ("same patient as unlabelled.jpg", lesion(202, "NV"), "plain spot", "c"),
     ]
     return write(tmp_path_factory.mktemp("clinic"), rows)
 
@@ -67,7 +67,7 @@ def clinic(ham, tmp_path_factory):
 def external(ham, clinic, tmp_path_factory):
     before = {path: path.stat().st_mtime_ns for path in ham.folder.rglob("*")}
     out = tmp_path_factory.mktemp("external") / "out"
-    skinfold.validate(ham.folder, clinic, out, settings={"labels.mole": "nevus"}, quiet=True)
+    skinfold.validate(ham.folder, clinic, out, settings={"labels.plain spot": "nevus"}, quiet=True)
     assert before == {path: path.stat().st_mtime_ns for path in ham.folder.rglob("*")}
     return skinfold.open_validation(out)
 
@@ -93,7 +93,8 @@ def test_referral_follows_each_folds_threshold_on_the_risk_of_mel_or_bcc(ham):
     rows = ham.referrals.merge(ham.predictions.query("model == 'ensemble'")[["path", "p_MEL", "p_BCC"]])
     fits = rows["fold"].map({1: "fold-1", 2: "fold-2"}).fillna(ham.provenance["final_model"])
     assert len(rows) == 48 and rows["risk"].tolist() == pytest.approx((rows["p_MEL"] + rows["p_BCC"]).tolist())
-    assert rows["refer"].eq(rows["risk"] >= fits.map(thresholds)).all()
+    is_unlike = rows.merge(ham.outcomes[["path", "status"]])["status"].eq("unlike")
+    assert rows["refer"].eq((rows["risk"] >= fits.map(thresholds)) | is_unlike).all()
     assert rows["malignant"].eq(rows["label"].isin(["MEL", "BCC"])).all()
     cv = rows[rows["split"].eq("cv")]
     found = ham.referral_metrics.query("split == 'cv' and rule == 'referral' and metric == 'recall'")
