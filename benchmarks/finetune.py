@@ -69,10 +69,14 @@ def main() -> None:
 
 
 def time_loop(study: skinfold.Study, epochs: int, device: str, file: Path) -> tuple[float, float]:
-    """Seconds of the loop's training, and of its whole process. Each job has as many images as the study's had."""
+    """Seconds of the loop's training, and of its whole process. Each job has as many images as the study's had.
+
+    Only two folds of each backbone run. The second, which is spared the warm-up, stands for the later ones too.
+    """
     images = study.originals.assign(label=study.originals["label"].eq(study.class_names[1]).astype(int))
     jobs = []
-    for fit in study.choices.dropna(subset="validation").itertuples():
+    fits = study.choices.dropna(subset="validation")
+    for fit in fits.sort_values(["model", "fit"]).groupby("model").head(2).itertuples():
         is_test = images["fold"].eq(int(fit.fit.removeprefix("fold-")))
         side, cut = images[~is_test].sample(frac=1, random_state=0), int(fit.validation)
         parts = {"train": side[cut:], "validation": side[:cut], "test": images[is_test]}
@@ -80,7 +84,9 @@ def time_loop(study: skinfold.Study, epochs: int, device: str, file: Path) -> tu
     file.write_text(json.dumps({"jobs": jobs, "epochs": epochs, "device": device}))
     start = time.perf_counter()
     command = [sys.executable, Path(__file__).with_name("loops.py"), file]
-    return float(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout), time.perf_counter() - start
+    seconds = [float(each) for each in subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.split()]
+    later = sum(seconds[1::2]) * (fits["fit"].nunique() - 2)
+    return sum(seconds) + later, time.perf_counter() - start + later
 
 
 def project(study: skinfold.Study) -> None:

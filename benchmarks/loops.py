@@ -74,7 +74,7 @@ def fit(job: dict[str, Any], epochs: int, device: str) -> None:
 if __name__ == "__main__":
     plan = json.loads(Path(sys.argv[1]).read_bytes())
     torch.backends.cudnn.benchmark = True
-    start = time.perf_counter()
     for each in plan["jobs"]:
+        start = time.perf_counter()
         fit(each, plan["epochs"], plan["device"])
-    print(time.perf_counter() - start)
+        print(time.perf_counter() - start, flush=True)

@@ -112,12 +112,17 @@ class TunedMembers(Portable):
             with self._executor.progress.timed("search"):
                 self._search(folder / "search")
         with self._executor.progress.timed("fine-tuning"):
-            results = self._run([self._final(fit, folder / "models") for fit in self.fits], "Fine-tuning (epochs)")
-        return {(fit.fold, fit.model): result for fit, result in zip(self.fits, results, strict=True)}
+            results = self._run([self._final(fit, folder / "models") for fit in self._queue], "Fine-tuning (epochs)")
+        return {(fit.fold, fit.model): result for fit, result in zip(self._queue, results, strict=True)}
+
+    @property
+    def _queue(self) -> list[Fit]:
+        """A GPU takes a fold at a time, so that all the backbones warm up at once and small ones fill the gaps."""
+        return sorted(self.fits, key=lambda fit: fit.fold) if self._device.is_cuda else self.fits
 
     def _search(self, folder: Path) -> None:
         settings, searches = self._recipe.search, []
-        for fit in self.fits:
+        for fit in self._queue:
             fit.search = Search(settings, fit.tuning.monitor, int(digest(fit.side.seed, fit.model)[:7], 16))
             searches.append((fit, fit.search))
         generations = -(-settings.trials // settings.population)

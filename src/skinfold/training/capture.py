@@ -1,7 +1,8 @@
 """Capturing the step in a CUDA graph, which replaces thousands of launches with one."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -36,8 +37,8 @@ def cuda_graph(step: Run) -> Run:
     return graph.replay
 
 
-def captured(step: Step, capture: Callable[[Run], Run] = cuda_graph) -> Run:
-    """A replay of the loaded step, trusted only once it has given the eager step's losses and updates."""
+def captured(step: Step, capture: Callable[[Run], Run] = cuda_graph, is_trusted: bool = False) -> Run:
+    """A replay of the loaded step. Unless its backbone `is_trusted`, it must give the eager losses and updates."""
     start = copy_of(step.state)
 
     def rehearse(run: Run) -> tuple[torch.Tensor, list[torch.Tensor]]:
@@ -49,20 +50,30 @@ def captured(step: Step, capture: Callable[[Run], Run] = cuda_graph) -> Run:
         return torch.stack(losses), [_change(tensors, start) for tensors in _kinds_of_state(step)]
 
     try:
-        eager_losses, eager_changes = rehearse(step)  # which is also the warm-up that capture needs
-        try:
+        if is_trusted:
+            step()  # the warm-up that capture needs
+            with _refusing():
+                return capture(step)
+        eager_losses, eager_changes = rehearse(step)
+        with _refusing():
             replay = capture(step)
             losses, changes = rehearse(replay)
-        except torch.OutOfMemoryError:
-            raise
-        except RuntimeError as error:
-            raise NotCaptured(" ".join(str(error).split())[:120]) from error
         is_close = [(a - b).norm() <= _CHANGE_TOLERANCE * b.norm() for a, b in zip(changes, eager_changes, strict=True)]
         if not (torch.allclose(losses, eager_losses, rtol=_LOSS_TOLERANCE) and all(is_close)):
             raise NotCaptured("its replay differs from the eager step")
         return replay
     finally:
         overwrite(step.state, start)
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise
+    except RuntimeError as error:
+        raise NotCaptured(" ".join(str(error).split())[:120]) from error
 
 
 def _kinds_of_state(step: Step) -> list[Tensors]:

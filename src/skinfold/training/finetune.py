@@ -16,6 +16,7 @@ from skinfold.training.capture import NotCaptured, Run, captured
 from skinfold.training.device import Device
 from skinfold.training.draws import TuningSide
 from skinfold.training.history import History
+from skinfold.training.launching import launched
 from skinfold.training.network import Blueprint, Classifier
 from skinfold.training.novelty import Novelty, fit_novelty
 from skinfold.training.pixels import Pixels
@@ -37,7 +38,7 @@ class FineTuner:
     ) -> None:
         self.blueprint, self._classes, self._targets = blueprint, classes, targets
         self._pixels, self._device = pixels, device
-        self.uncaptured = ""
+        self.uncaptured, self._has_been_captured = "", False
 
     def fit(
         self, side: TuningSide, tuning: Tuning, checkpoint: Record, advance: Callable[[int], None]
@@ -92,12 +93,17 @@ class FineTuner:
             side.originals, tuning.but({"schedule": "none"}), 0, 1, np.random.default_rng(0)
         )
         step.load(next(self._pixels.batches(rows[0], tuning.batch_size)), torch.from_numpy(numbers[0]))
+        return step, launched(model, lambda: self._fastest(step))
+
+    def _fastest(self, step: Step) -> Run:
         if self._device.is_cuda and not self.uncaptured:
             try:
-                return step, captured(step)
+                replay = captured(step, is_trusted=self._has_been_captured)
+                self._has_been_captured = True
+                return replay
             except NotCaptured as reason:
                 self.uncaptured = str(reason)
-        return step, step
+        return step
 
     def _epoch(self, step: Step, run: Run, side: TuningSide, history: History, stage: int) -> dict[str, float]:
         examples, tuning, scale = side.originals + side.augmented, history.tuning, history.rate_scale

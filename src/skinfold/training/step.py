@@ -122,5 +122,4 @@ def copy_of(tensors: Tensors) -> Tensors:
 
 def overwrite(tensors: Tensors, source: Tensors) -> None:
     """In place, so that a captured step sees the new values."""
-    for name, tensor in tensors.items():
-        tensor.copy_(source[name])
+    torch._foreach_copy_(list(tensors.values()), [source[name] for name in tensors])

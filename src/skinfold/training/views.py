@@ -9,6 +9,7 @@ import torch
 from skinfold.threads import raise_if_abandoned
 from skinfold.training.device import Device, within_memory
 from skinfold.training.head import in_parts
+from skinfold.training.launching import launched
 from skinfold.training.network import Classifier
 from skinfold.training.novelty import Novelty
 from skinfold.training.pixels import Pixels
@@ -23,7 +24,7 @@ def predict(model: Classifier, pixels: Pixels, rows: np.ndarray, views: int, dev
     with _evaluating(model, device):
         for images in pixels.batches(rows, max(1, batch // views)):
             stacked = torch.cat(tuned_views(images.permute(0, 3, 1, 2).float(), views))
-            logits = torch.cat([_forward(model, part, device) for part in stacked.split(batch)])
+            logits = torch.cat([_forward(model, model, part, device) for part in stacked.split(batch)])
             logits = logits.view(views, len(images), -1)
             parts.append(torch.stack([logits.mean(dim=0), logits[0]]))
     return torch.cat(parts, dim=1).cpu().double().numpy()
@@ -33,23 +34,30 @@ def features_of(model: Classifier, batches: Iterable[torch.Tensor], device: Devi
     """Of the plain images, which come as images x height x width x 3 bytes."""
     with _evaluating(model, device):
         images = (each.to(device.torch).permute(0, 3, 1, 2).float() for each in batches)
-        return torch.cat([_forward(model.features, each, device) for each in images]).cpu().numpy()
+        return torch.cat([_forward(model, model.features, each, device) for each in images]).cpu().numpy()
 
 
 @contextmanager
 def _evaluating(model: Classifier, device: Device) -> Iterator[None]:
     model.eval()
-    with torch.no_grad(), device.autocast():
+    with device.autocast():  # around all the batches, so that a CPU casts the weights once
         yield
     model.train()
 
 
-def _forward(function: Callable[[torch.Tensor], torch.Tensor], images: torch.Tensor, device: Device) -> torch.Tensor:
+def _forward(
+    model: Classifier, function: Callable[[torch.Tensor], torch.Tensor], images: torch.Tensor, device: Device
+) -> torch.Tensor:
     raise_if_abandoned()
     count = len(images)
     if device.is_cuda and count < _GPU_BATCH:  # planning its convolutions for a new shape takes cuDNN far longer
         images = torch.cat([images, images[:1].expand(_GPU_BATCH - count, -1, -1, -1)])
-    return within_memory(function, images)[:count]
+
+    def forward() -> torch.Tensor:
+        with torch.no_grad(), device.autocast():
+            return within_memory(function, images)[:count]
+
+    return launched(model, forward)
 
 
 def novelty_of(model: Classifier, measures: Novelty, pixels: Pixels, rows: np.ndarray, device: Device) -> np.ndarray:
