@@ -8,9 +8,12 @@ import pandas as pd
 import pytest
 from making import IDS_ONLY, save, scatter, tiny
 from PIL import Image
+from playwright.sync_api import expect
+from serving import served
 
 import skinfold
 from skinfold import InputError
+from skinfold.analysis.rivals import diagnoses
 from skinfold.datasets.diagnoses import Nature, kind_of, nature_of
 from skinfold.datasets.labels import order_classes
 from skinfold.decisions.referral import Referral
@@ -108,6 +111,22 @@ def test_positive_classes_are_pooled_with_their_kinds(tmp_path):
     assert [pooled[each] for each in labels] == ["malignant"] * 4 + ["other"]
 
 
+def test_a_list_of_positive_classes_may_be_a_setting(tmp_path):
+    labels = read(tmp_path, ["BCC", "MEL", "NV"], settings={"positive": "[MEL,BCC]"})[0]
+    assert labels == {"BCC": "BCC or MEL", "MEL": "BCC or MEL", "NV": "other"}
+
+
+def test_a_rule_for_any_cancer_says_that_it_leaves_out_precancers(tmp_path):
+    scope = read(tmp_path, ["MEL", "actinic keratosis", "NV"], positive="malignant")[1]
+    assert scope.sentences[-1] == 'It does not cover precancers ("AK").'
+
+
+def test_a_clinician_who_names_a_cancer_that_the_data_lack_has_still_said_malignant():
+    said = pd.Series(["SCC", "Merkel cell carcinoma", "melanoma", "nevus", "dermatofibroma"], name="clinician")
+    found = diagnoses(said, ["other", "malignant"], {"MEL": "malignant", "BCC": "malignant", "NV": "other"})
+    assert found.clip(0).tolist() == [1, 1, 1, 0, 0]
+
+
 def test_score_pools_the_positive_classes_probabilities(tmp_path):
     p = np.random.default_rng(0).dirichlet(np.ones(3), 60)
     table = pd.DataFrame(p, columns=["p_BCC", "p_MEL", "p_NV"]).assign(label=["BCC", "MEL", "NV"] * 20)
@@ -173,6 +192,14 @@ def test_every_answer_says_what_the_rule_covers_and_refers_what_it_cannot_judge(
     card = (two_classes.folder / "model/MODEL_CARD.md").read_text()
     for text in (capsys.readouterr().out, card, two_classes.report.read_text()):
         assert "It is not set to find the other cancers in the data (BCC)." in text
+
+
+def test_the_page_says_what_the_rule_covers_and_refers_what_it_cannot_judge(two_classes, tmp_path, page):
+    with served(two_classes) as (url, _):
+        page.goto(url)
+        expect(page.locator(".scope")).to_contain_text('The referral rule covers "MEL" only.')
+        page.set_input_files("#files", save(Image.new("RGB", (64, 64), "blue"), tmp_path / "blue.png"))
+        expect(page.locator("article[data-status=unlike] .referral")).to_contain_text("Refer")
 
 
 def test_referral_settings_change_on_a_finished_study_without_training(two_classes, dataset, table, tmp_path):

@@ -11,6 +11,7 @@ from PIL import Image
 import skinfold
 from skinfold import InputError
 from skinfold.datasets.conditions import matching
+from skinfold.study.request import RunKeywords, resolve
 from skinfold.study.saved import SavedModels
 from skinfold.training import learner
 
@@ -36,6 +37,11 @@ def test_a_date_reserves_whole_groups_and_a_column_makes_the_folds(sites, tmp_pa
     assert study.provenance["recipe"]["folds"] == 3 and len(study.tested("holdout")) == 8
     assert set(study.subgroups.query("split == 'cv'")["subgroup"]) == {"Lagos", "Lima", "Oslo"}
     assert "2024" not in study.report.read_text(encoding="utf-8").partition("<body>")[2].replace("et al. 2024", "")
+
+
+def test_a_class_that_the_holdout_lacks_is_named(sites, tmp_path, capsys):
+    skinfold.run(sites, tmp_path / "run", **tiny(IDS_ONLY, holdout="patient=p4", folds=3) | {"quiet": False})
+    assert 'The holdout has no image of "b"' in capsys.readouterr().out
 
 
 def test_the_datas_own_test_set_can_be_the_holdout(tmp_path):
@@ -138,3 +144,9 @@ def test_a_report_can_be_added_to_without_training_and_errors_are_explained_by_t
     cards = page.locator(".errors").first.locator(".error")
     assert cards.count() == len(surest) > 0 and cards.locator("img").count() == 2 * len(surest)
     assert f"called {surest['predicted'].iloc[0]} ({surest['p_predicted'].iloc[0]:.3f})" in cards.first.inner_text()
+
+
+def test_a_saved_recipe_compares_within_folds_once_it_is_given_folds_by(tmp_path):
+    (tmp_path / "recipe.toml").write_text(resolve(tmp_path, None, {}, RunKeywords).recipe.to_toml())
+    given = {"recipe": tmp_path / "recipe.toml", "folds_by": "site"}
+    assert resolve(tmp_path, None, given, RunKeywords).recipe.analysis.within_folds

@@ -1,24 +1,19 @@
 """The server, as a real process on loopback, and its page."""
 
 import io
-import signal
 import socket
-import subprocess
-import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import partial
 
 import numpy as np
 import pandas as pd
-import psutil
 import pytest
 import requests
 import uvicorn
 from making import save
 from PIL import Image
 from playwright.sync_api import expect
+from serving import served
 
 import skinfold
 from skinfold import InputError
@@ -26,19 +21,6 @@ from skinfold.web import guards, server
 
 SCRIPT = "=<img src=x onerror=alert(1)>.png"
 TOKEN = "a-long-enough-token"
-
-
-@contextmanager
-def served(study, *flags):
-    command = [sys.executable, "-m", "skinfold", "serve", study.folder / "model", "--port=0", *flags]
-    # A process started in the background ignores SIGINT, and so would its children.
-    heed = None if psutil.WINDOWS else partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, preexec_fn=heed) as process:
-        try:
-            yield process.stdout.readline().split()[1], process
-        finally:
-            process.terminate() if psutil.WINDOWS else process.send_signal(signal.SIGINT)
-        assert process.stdout.read() == ""  # no request is logged, and none raised
 
 
 @pytest.fixture(scope="module")

@@ -10,6 +10,7 @@ from skinfold.analysis.cases import Cases, as_arrays
 from skinfold.analysis.levels import standardised
 from skinfold.datasets.columns import named
 from skinfold.datasets.diagnoses import class_for, is_listed, name_key
+from skinfold.datasets.labels import EITHER, Positive
 from skinfold.datasets.values import as_dates, as_levels, as_numbers, is_dated, is_numeric
 from skinfold.decisions.rule import decide, fit_class_weights
 from skinfold.errors import InputError, quoted
@@ -30,7 +31,8 @@ def diagnoses(column: pd.Series, classes: list[str], class_of: dict[str, str]) -
     """The recorded diagnoses as class numbers, without the blanks. `class_of` has each of the data's own labels."""
     class_of, recorded, numbers = {name: name for name in classes} | class_of, as_levels(column), {}
     for text in sorted(set(recorded) - {""}):
-        found = class_for(text, class_of)
+        pooling = (name for name in classes if Positive(name.split(EITHER)).covers(text))
+        found = class_for(text, class_of) or next(pooling, None)
         near = get_close_matches(name_key(text), keys := {name_key(name): name for name in class_of}, 1, 0.8)
         if found is None and near and not is_listed(text):
             raise InputError(

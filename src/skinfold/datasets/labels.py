@@ -11,6 +11,7 @@ from skinfold.datasets.table import read_table
 from skinfold.errors import InputError, nearest, quoted
 
 OTHER = "other"
+EITHER = " or "  # between the names of classes that are pooled
 
 Relabel = Callable[[set[str]], dict[str, str]]  # the data's classes to their names in a study; "" leaves one out
 
@@ -93,7 +94,7 @@ class Positive:
             names.add(same_class(each, labels) or each)
         if OTHER in map(spelling_key, names):
             raise InputError(f'--positive cannot be "{OTHER}", the name that the rest get. Name the class to detect.')
-        return " or ".join(sorted(names, key=natural_order)), set(filter(self.covers, labels))
+        return EITHER.join(sorted(names, key=natural_order)), set(filter(self.covers, labels))
 
 
 def against_the_rest(names: dict[str, str], positive: Positive) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from skinfold.errors import counted
+from skinfold.errors import counted, quoted
 from skinfold.report.results import (
     BASELINE,
     CV,
@@ -199,6 +199,8 @@ def cautions(result: Results) -> list[str]:
         if recipe and (random := [name for name, file in recipe["weights"].items() if file == "random"]):
             sentences.append(f"Random weights were asked for in place of pretrained ones: {', '.join(random)}.")
         groups = result.tested().groupby("label")["group"].nunique()
+        if isinstance(result, Study) and (absent := [name for name in result.class_names if name not in groups]):
+            sentences.append(f"The holdout has no image of {quoted(absent)}, so only cross-validation tests that.")
         if groups.min() < FEW_GROUPS:
             sentences.append(
                 f'"{groups.idxmin()}" has only {counted(groups.min(), "group")}, so its figures are rough, '

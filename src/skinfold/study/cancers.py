@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from skinfold.datasets.diagnoses import Nature, cancer_name, class_for, is_cancer, nature_of
+from skinfold.datasets.diagnoses import Nature, cancer_name, class_for, is_cancer, kind_of, nature_of
 from skinfold.datasets.labels import find_class, is_negative, require_known
 from skinfold.decisions.referral import Scope
 from skinfold.study.recipe import Recipe
@@ -47,9 +47,15 @@ def referral_scope(images: pd.DataFrame, classes: list[str], recipe: Recipe, mus
     covered = [name for name in classes if name in covered and set(covered) != set(classes)]
     uncovered = labels["given_label"][is_malignant & ~labels["label"].isin(covered)]
     is_open = bool(rest) and not recipe.detected.is_any_cancer and not nature(rest[0], "label")
+    precancers = [name for name in classes if name not in covered and nature_of(name) is Nature.PREMALIGNANT]
+    if recipe.detected.is_any_cancer:
+        left = labels["given_label"][~labels["label"].isin(covered)]
+        precancers += sorted(
+            {kind_of(each) or "premalignant" for each in left if nature_of(each) is Nature.PREMALIGNANT}
+        )
     return Scope(
         classes=covered,
         uncovered=sorted(set(map(cancer_name, uncovered))),
         rest=rest[0] if is_open and covered and rest[0] not in covered else "",
-        precancers=[name for name in classes if name not in covered and nature_of(name) is Nature.PREMALIGNANT],
+        precancers=precancers,
     )

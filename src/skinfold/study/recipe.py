@@ -152,7 +152,9 @@ class Recipe(Table):
         )
 
     def to_toml(self) -> str:
-        return tomli_w.dumps(self.model_dump(exclude_none=True))
+        """`within_folds` is left out where it only follows `folds_by`, so that it follows it in the next study too."""
+        recipe = self.with_analysis(within_folds=None) if self.analysis.within_folds == bool(self.folds_by) else self
+        return tomli_w.dumps(recipe.model_dump(exclude_none=True))
 
 
 def architecture(name: str) -> str:

@@ -118,7 +118,11 @@ def _override(settings: dict[str, Any], key: str, value: Any) -> None:
         while "." in name and isinstance(table.get(name.partition(".")[0]), dict):
             table, name = table[name.partition(".")[0]], name.partition(".")[2]
     is_list = isinstance(table.get(name), list) or key in ("referral.classes", "referral.malignant")
-    if isinstance(value, str) and first not in (*_NAMED_BY_USER, "positive") and not isinstance(table.get(name), str):
+    is_text = first in _NAMED_BY_USER or isinstance(table.get(name), str)
+    if key == "positive":
+        is_list = isinstance(value, str) and value.startswith("[") and value.endswith("]")
+        is_text = not is_list
+    if isinstance(value, str) and not is_text:
         try:
             value = tomllib.loads(f"value = {value}")["value"]
         except tomllib.TOMLDecodeError:
