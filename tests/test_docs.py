@@ -9,7 +9,7 @@ from making import BACKBONES, TINY_SETTINGS, photograph, save, with_figures
 
 import skinfold
 from skinfold.cli.commands import app
-from skinfold.datasets import table
+from skinfold.datasets import table, walk
 from skinfold.images import decode
 from skinfold.study import cohort, foreign_cases, request
 from skinfold.study.recipe_files import load_recipe
@@ -82,6 +82,7 @@ def test_the_limits_are_the_codes():
         f"{decode.MAX_PIXELS // 10**6} megapixels, read from its header, and {decode.MAX_FILE_BYTES >> 30} GiB",
         f"{table.MAX_TABLE_BYTES >> 20} MiB, {table.MAX_ROWS // 10**6} million rows",
         f"and {table.MAX_CELLS // 10**6} million",
+        f"{walk.MAX_DEPTH} deep",
         f"2 to {cohort.MAX_CLASSES} ",
         f"`score` | {foreign_cases.MAX_MODELS} ",
         f"{guards.MAX_UPLOAD_BYTES >> 20} MiB and {guards.MAX_FILES} files",

@@ -66,7 +66,8 @@ def test_each_layout_gives_its_labels_and_ids(tmp_path, layout):
         (tmp_path / name).write_text(text)
     manifest = read(tmp_path)
     assert manifest.sources[tmp_path.name].layout.startswith(layout)
-    assert manifest.images["label"].tolist() == labels and len(manifest.rejected) == 4 - len(labels)
+    assert manifest.images["label"].tolist() == labels
+    assert sum(not path.endswith(".csv") for path, _ in manifest.rejected) == 4 - len(labels)
     first, second = map(set, manifest.images["ids"][:2])
     assert f"\nimage\n{A}" in first and bool(first & second) == (layout in ("ISIC 2018", "ISIC 2020", "ISIC 2024"))
 

@@ -4,37 +4,11 @@ from pathlib import Path
 
 import pytest
 from making import by_name, scatter
+from reading import listed, read, reasons, tied
 
-from skinfold.datasets.labels import Positive, order_classes, relabel
-from skinfold.datasets.manifest import read_manifest
-from skinfold.datasets.source import ReadOptions
+from skinfold.datasets.labels import order_classes
 from skinfold.datasets.spelling import spelling_key
 from skinfold.errors import InputError
-from skinfold.leakage.groups import tied_by_ids
-
-
-def read(*data, labels=None, positive=None, **options):
-    return read_manifest(
-        data,
-        ReadOptions(**options),
-        lambda found: relabel(found, labels or {}, []),
-        Positive([positive] if positive else []),
-    )
-
-
-def tied(manifest):
-    images = manifest.images.assign(name=manifest.images["path"].map(lambda path: Path(path).stem))
-    return sorted("".join(sorted(names)) for _, names in images.groupby(tied_by_ids(images))["name"])
-
-
-def reasons(manifest):
-    return {Path(path).name: reason for path, reason in manifest.rejected}
-
-
-def listed(root, text, files="abcd"):
-    scatter(root, *(f"img/{name}.jpg" for name in files))
-    (root / "t.csv").write_text(text, encoding="utf-8")
-    return root
 
 
 def test_class_folders_under_a_wrapper_and_splits_amid_clutter(tmp_path):
@@ -91,7 +65,7 @@ def test_the_positive_one_of_two_classes(counts, positive):
 
 def test_a_table_accounts_for_every_row_and_file(tmp_path):
     text = (
-        "Image ID,Diagnosis,Patient ID,age\na,x,007,1\nold\\img\\B.jpg,y,007,2\nc.JPG,x,,3\ne,x,7,4\nf,,n/a,5\ng,y,,6\n"
+        "Image ID,Diagnosis,Patient ID,age\na,x,007,1\nold\\img\\B.jpg,y,007,2\nc.JPG,x,,3\ne,x,8,4\nf,,n/a,5\ng,y,,6\n"
     )
     manifest = read(listed(tmp_path, text, "abcdfg"))
     assert tied(manifest) == ["ab", "c", "g"]
@@ -142,7 +116,7 @@ def test_a_column_that_could_be_the_patient_stops_the_run(tmp_path, column):
     names = "abcdefghijkl"
     rows = [f"{name},{'xy'[n % 2]},K{n // 2},{30 + n // 2},2020-01-0{1 + n // 2}" for n, name in enumerate(names)]
     listed(tmp_path, "\n".join([f"image,label,{column},age,seen", *rows]), names)
-    with pytest.raises(InputError, match=f'but "{column}" could be one'):
+    with pytest.raises(InputError, match=f'but "{column}" .filled for 12 images: "K0"'):
         read(tmp_path)
     assert len(tied(read(tmp_path, group_column=column.upper()))) == 6
     assert len(tied(read(tmp_path, group_column="none"))) == 12

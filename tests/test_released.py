@@ -24,11 +24,14 @@ RELEASE = "89ca5b0"
 ROOT = Path(__file__).parents[1]
 TUNED = {"members.test_resnet.learner": "finetune", "finetune.epochs": 1, "finetune.views": 2}
 
-# Each has something that today's code would decide otherwise: the positive class, a label, or an unknown class.
+# Each has something that today's code would decide otherwise: the positive class, a label, an unknown class,
+# which images have a label, or whether to ask first.
 STUDIES = {
     "frozen": (["melanoma", "melanoma", "nevus"], tiny(folds=3)),
     "fine-tuned": (["melanoma", "nevus", "lesion X"], tiny(TUNED | {"referral.sensitivity": 0.5}, folds=2)),
     "holdout": (["melanoma", "nevus", "melanoma in situ"], tiny(folds=2, holdout=0.3, positive="melanoma")),
+    "unknown": (["melanoma", "nevus", "unknown"], tiny(folds=2, positive="melanoma")),
+    "doubtful": (["melanoma", "nevus", "melanoma?"], tiny(folds=2, positive="melanoma")),
 }
 MAKE = """
 import json, sys, skinfold

@@ -7,20 +7,15 @@ import numpy as np
 import pandas as pd
 
 from skinfold.analysis.people import holds_people, is_named_person
-from skinfold.datasets.columns import named, squeezed
+from skinfold.datasets.columns import Role, named, role_of, squeezed
 from skinfold.datasets.labels import natural_order
 from skinfold.datasets.values import as_dates, as_levels, as_numbers, is_dated, is_numeric
 from skinfold.report.results import LEAST_TO_SHOW
 
 NOT_RECORDED, RARE = "not recorded", "other values"
 
-_AGE = r"(patient)?age(approx|years|inyears|yrs)?"
 _AN_AGE = r"^[>≥= ]*(\d+(?:[.,]\d+)?) ?\+? ?(?:([ymwd])[a-z.]*(?: old)?)?$"
-_SEX = r"(patient)?(sex|gender)"
-_USUAL = re.compile(
-    rf"{_AGE}|age(band|group)|{_SEX}|fitzpatrick.*|fitspatrick|fst|(monk)?(skin|photo)(photo)?(type|tone)"
-    r"|(body|anatom(ic|ical)?)?(site|region|location)(general.*)?|locali[sz]ation|source"
-)
+_USUAL = (Role.AGE, Role.AGE_GROUP, Role.SEX, Role.SKIN_TYPE, Role.BODY_SITE)
 _DATE_OR_ID = re.compile(r"\d{6}|\d[-/.]\w+[-/.]\d|^\w+\W+(19|20)\d\d$|^(19|20)\d\d\W+\w+$")
 _AGE_BANDS = [20, 40, 60, 80]
 _FEW_LEVELS, _MOST_LEVELS = 12, 30
@@ -28,7 +23,8 @@ _FEW_LEVELS, _MOST_LEVELS = 12, 30
 
 def subgroup_columns(attributes: pd.DataFrame, asked: list[str]) -> list[str]:
     """Those asked for, then the usual ones that the table has."""
-    usual = [name for name in attributes if _USUAL.fullmatch(squeezed(name)) and attributes[name].nunique() > 1]
+    usual = [name for name in attributes if role_of(name) in _USUAL or squeezed(name) == "source"]
+    usual = [name for name in usual if attributes[name].nunique() > 1]
     return list(dict.fromkeys([*(named(attributes, name, "--subgroup") for name in asked), *usual]))
 
 
@@ -70,15 +66,16 @@ def standardised(column: pd.Series) -> pd.Series:
     """Ages in years, from the likes of "6 months" and "90+"; and each sex under one name."""
     if _is_age(column):
         number, unit = (part for _, part in column.str.lower().str.extract(_AN_AGE).fillna("").items())
-        years = as_numbers(number) / unit.map({"m": 12, "w": 52, "d": 365}).fillna(1)
+        usual_unit = 12 if "month" in str(column.name).lower() else 1
+        years = as_numbers(number) / unit.map({"y": 1, "m": 12, "w": 52, "d": 365}).fillna(usual_unit)
         return column.where(years.isna(), years.astype(str))
-    if re.fullmatch(_SEX, squeezed(str(column.name))):
+    if role_of(str(column.name)) is Role.SEX:
         return column.str.lower().replace({"m": "male", "man": "male", "f": "female", "woman": "female"})
     return column
 
 
 def _is_age(column: pd.Series) -> bool:
-    return bool(re.fullmatch(_AGE, squeezed(str(column.name))))
+    return role_of(str(column.name)) is Role.AGE
 
 
 def _quartiles(numbers: pd.Series) -> list[float]:

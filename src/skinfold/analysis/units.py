@@ -4,10 +4,9 @@ import numpy as np
 import pandas as pd
 
 from skinfold.analysis.cases import Cases
-from skinfold.datasets.columns import lesion_columns
 from skinfold.datasets.diagnoses import Nature
+from skinfold.datasets.ids import id_keys, lesion_columns
 from skinfold.datasets.labels import gravity
-from skinfold.datasets.values import as_levels
 
 
 def by_unit(cases: Cases) -> dict[str, pd.DataFrame]:
@@ -15,7 +14,7 @@ def by_unit(cases: Cases) -> dict[str, pd.DataFrame]:
     rows, found = cases.rows, dict[str, pd.DataFrame]()
     ids = {"group": rows["group"]}
     for name in lesion_columns(cases.known)[:1]:
-        ids["lesion"] = as_levels(cases.known[name]).replace("", None).fillna(rows["path"])
+        ids["lesion"] = id_keys(cases.known[name]).replace("", None).fillna(rows["path"])
     for unit, names in ids.items():
         merged = _combined(cases, rows.groupby([rows["group"], names.rename("unit")]).ngroup().to_numpy())
         if len(merged) not in map(len, [rows, *found.values()]):

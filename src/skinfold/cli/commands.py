@@ -10,6 +10,7 @@ from skinfold.cli import data as data_commands
 from skinfold.cli.options import (
     Address,
     Baseline,
+    BlankIds,
     Compare,
     Data,
     Device,
@@ -31,6 +32,7 @@ from skinfold.cli.options import (
     Seed,
     Settings,
     Sheet,
+    Skip,
     Subgroups,
     option,
 )
@@ -93,7 +95,9 @@ def run(
     label_column: LabelColumn = None,
     group_column: GroupColumn = None,
     ids: Ids = None,
+    skip: Skip = None,
     label_map: LabelMap = None,
+    blank_ids: BlankIds = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Say what was found, what would run and for how long.")] = False,
     quiet: Quiet = False,
 ) -> None:
@@ -126,7 +130,9 @@ def audit(
     label_column: LabelColumn = None,
     group_column: GroupColumn = None,
     ids: Ids = None,
+    skip: Skip = None,
     label_map: LabelMap = None,
+    blank_ids: BlankIds = None,
     quiet: Quiet = False,
 ) -> None:
     """Find copies, crops and second photographs, and group them. Labels are optional."""
@@ -140,6 +146,7 @@ def validate(
     data: Data,
     out: Annotated[Path, option("DIR", "The folder for the results.")],
     label_map: LabelMap = None,
+    blank_ids: BlankIds = None,
     settings: Annotated[list[str] | None, option("labels.OLD=NEW", "Map one label. Repeatable.", "--set")] = None,
     subgroups: Subgroups = None,
     compare: Compare = None,
@@ -154,6 +161,7 @@ def validate(
     label_column: LabelColumn = None,
     group_column: GroupColumn = None,
     ids: Ids = None,
+    skip: Skip = None,
     quiet: Quiet = False,
 ) -> None:
     """Test a finished study's models on other data, after removing any overlap with its own."""
@@ -184,6 +192,7 @@ def score(
     label_column: LabelColumn = None,
     group_column: GroupColumn = None,
     label_map: LabelMap = None,
+    blank_ids: BlankIds = None,
     quiet: Quiet = False,
 ) -> None:
     """Write the statistics and the report for predictions made by any other tool."""

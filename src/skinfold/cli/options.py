@@ -29,11 +29,15 @@ Images = Annotated[Path | None, option("DIR", "Where a table's images are, if no
 Sheet = Annotated[str | None, option("NAME", "The sheet of a workbook that has several.")]
 Encoding = Annotated[str, option("NAME", "A text table's encoding, if not UTF-8.")]
 ImageColumn = Annotated[str | None, option("NAME", "The column that names the images.")]
-LabelColumn = Annotated[str | None, option("NAME", "The column of labels; none takes them from the folders.")]
+LabelColumn = Annotated[
+    str | None, option("NAME", "The column of labels, or A,B,C for columns of crosses; none takes the folders.")
+]
 GroupColumn = Annotated[str | None, option("NAME|none", "The column of patient ids; none ignores all ids.")]
 LabelMap = Annotated[Path | None, option("FILE", "A table of two columns: a label, and its class.")]
 Device = Annotated[str, option("NAME", "auto, cpu, cuda, cuda:N or mps.")]
 Executor = Annotated[str, option("local|ray", "ray shares the jobs among all GPUs, or the machines of a cluster.")]
 Address = Annotated[str | None, option("HOST:PORT", "The Ray cluster to join, if not this machine alone.")]
 Ids = Annotated[str | None, option("shared|separate", "Whether an id means the same in every source.")]
+BlankIds = Annotated[str | None, option("above|none", "Whether a blank id repeats the one above it, or is no id.")]
+Skip = Annotated[list[str] | None, option("NAME", "A table in DATA to leave unread; * matches any text. Repeatable.")]
 Quiet = Annotated[bool, Option("--quiet", help="Print only errors.")]

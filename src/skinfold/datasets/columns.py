@@ -1,139 +1,77 @@
-"""Recognising a table's label, patient and lesion columns, and asking where it is ambiguous."""
+"""What a column is, by its heading."""
 
 import re
+from enum import Enum, auto
 
 import pandas as pd
 
-from skinfold.datasets.source import Id, ReadOptions
-from skinfold.datasets.values import BLANKS
-from skinfold.errors import InputError, nearest, quoted
+from skinfold.datasets.values import as_levels
+from skinfold.errors import InputError, counted, nearest, quoted
 
-_LABEL = re.compile(
-    r"(class|image|true)?(labels?|class|dx|diagnosis|diagnose|diagnostic|category|target|disease|condition"
-    r"|groundtruth|benignmalignant)(name)?"
-)
-_LABEL_WORDS = {"label", "class", "dx", "diagnosis", "diagnoses", "histology", "histopathology", "pathology", "truth"}
+
+class Role(Enum):
+    LABEL = auto()
+    PATIENT = auto()
+    LESION = auto()
+    SPLIT = auto()
+    AGE = auto()
+    AGE_GROUP = auto()
+    SEX = auto()
+    SKIN_TYPE = auto()
+    BODY_SITE = auto()
+    MEASURE = auto()  # any other number, date or fact about the patient or the photograph
+
+
 _NUMBERED = "(id|no|nr|num|number|code)?"
-_PATIENT = re.compile(f"(patient|subject|participant){_NUMBERED}|(pat|pt|person)id")
-_LESION = re.compile(f"lesion{_NUMBERED}")
-_PERSON_WORDS = {"mrn", "case", "pid", "patient", "subject", "participant", "person", "record", "chart", "nhs"}
-_ID_WORDS = {"id", "no", "nr", "number", "code", "name", "group", "visit", "encounter", "accession", "study"}
-_MEASURE_WORDS = {"age", "date", "year", "time", "size", "width", "height", "weight", "diameter", "mm", "score"}
-_MEASURE_WORDS |= {"sex", "gender", "type", "tone", "ethnicity", "race"}
-_FLAGS = {"1": 1, "true": 1, "0": 0, "false": 0, "": 0}
-_ISIC_ID = re.compile(r"(il|ip|ham|bcn|msk\d?)_\d{7}")
+_WHOLE = {  # of the heading without its spaces
+    Role.LABEL: r"(class|image|true)?(labels?|class|dx|diagnosis|diagnose|diagnostic|category|target|disease|condition"
+    r"|groundtruth|benignmalignant)(name)?",
+    Role.PATIENT: f"(patient|subject|participant){_NUMBERED}|(pat|pt|person)id",
+    Role.LESION: f"lesion{_NUMBERED}",
+    Role.SPLIT: "split|set|subset|partition",
+    Role.AGE: r"(patient|pt|subject)?age(approx(imate)?|(in)?(y|yo|yrs?|years?|months?)|at[a-z]+)*",
+    Role.AGE_GROUP: r"(patient)?age(band|group|range|category|class|bracket)[a-z]*",
+    Role.SEX: r"(patient|pt|birth|biological)?(sex|gender)(at.+|assigned.+|mf|fm|malefemale|identity|code|\d.+)?",
+    Role.SKIN_TYPE: r".*(fit[sz]patrick|phototype|skin(type|tone|colou?r)).*|fst|mst",
+    Role.BODY_SITE: r"(body|lesion|anatom(ic|ical)?)?(site|region|location|locali[sz]ation)(general.*|oflesion)?"
+    r"|body(part|area)",
+}
+_MEASURES = {"age", "date", "year", "time", "size", "width", "height", "weight", "diameter", "mm", "score"}
+_MEASURES |= {"sex", "gender", "type", "tone", "ethnicity", "race"}
+_IMAGE_WORDS = ("image", "img", "file", "path", "photo", "picture", "isic")
 
 
 def squeezed(name: str) -> str:
     return re.sub(r"[\W_]", "", name).casefold()
 
 
+def words_of(heading: str) -> set[str]:
+    return set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).lower()))
+
+
+def role_of(heading: str) -> Role | None:
+    found = (role for role, pattern in _WHOLE.items() if re.fullmatch(pattern, squeezed(heading)))
+    return next(found, Role.MEASURE if words_of(heading) & _MEASURES else None)
+
+
+def is_about_images(heading: str) -> bool:
+    return any(word in re.sub("patholog|photo ?type", "", heading.lower()) for word in _IMAGE_WORDS)
+
+
+def find_column(table: pd.DataFrame, name: str | None) -> str | None:
+    """The column of that name, in any letter case."""
+    found = [name] if name in table else [column for column in table if name and squeezed(column) == squeezed(name)]
+    return found[0] if len(found) == 1 else None
+
+
 def named(table: pd.DataFrame, name: str, option: str) -> str:
-    """The column that an option names, in any letter case."""
-    found = [name] if name in table else [column for column in table if squeezed(column) == squeezed(name)]
-    if len(found) != 1:
+    """The column that an option names."""
+    if (found := find_column(table, name)) is None:
         raise InputError(f'{option}: the table has no column "{name}". {nearest(name, table.columns)}')
-    return found[0]
+    return found
 
 
-def find_labels(table: pd.DataFrame, options: ReadOptions) -> tuple[pd.Series, list[str]] | None:
-    """Each row's label and the columns that it came from, or None if no column looks like labels."""
-    if options.labels_from_folders:
-        return None
-    if options.label_column:
-        found = [named(table, options.label_column, "--label-column")]
-    else:
-        found = [column for column in table if _LABEL.fullmatch(squeezed(column))]
-    if len(found) > 1:
-        raise InputError(f"Several columns could be the label: {quoted(found)}. Choose with --label-column NAME.")
-    if found:
-        return table[found[0]].map(_whole_number), found
-    flags = table.apply(lambda column: column.map(_whole_number).str.lower().map(_FLAGS))
-    flags = flags.loc[:, flags.notna().all() & table.ne("").any()]
-    if flags.shape[1] > 1 and flags.sum(axis=1).eq(1).all():
-        return flags.idxmax(axis=1), list(flags.columns)
-    return None
-
-
-def refuse_unrecognised_labels(table: pd.DataFrame, options: ReadOptions) -> None:
-    """For a table with no clear label. Its folders may be only years or clinics, and must not pass for classes."""
-    candidates = [c for c in table if _words(c) & _LABEL_WORDS and not _words(c) & {"type", "date", "id", "by"}]
-    if candidates and not options.labels_from_folders:
-        raise InputError(
-            f"No column is clearly the label, but {quoted(candidates)} could be. "
-            f'Use --label-column "{candidates[0]}", or --label-column none if the folders are the classes.'
-        )
-
-
-def find_ids(table: pd.DataFrame, options: ReadOptions) -> tuple[list[list[Id]], list[str]]:
-    """Each row's ids and the columns that they came from. `table` has no image or label column."""
-    ids: list[list[Id]] = [[] for _ in range(len(table))]
-    if options.ignore_ids:
-        return ids, []
-    patients = [column for column in table if _PATIENT.fullmatch(squeezed(column))]
-    lesions = lesion_columns(table)
-    if options.group_column:
-        chosen = named(table, options.group_column, "--group-column")
-        if chosen not in patients + lesions:
-            patients.insert(0, chosen)
-    elif not patients:
-        _refuse_unrecognised(table, lesions)
-
-    values = {column: _id_values(table[column]) for column in patients + lesions}
-    for column in lesions if patients else []:
-        patient, lesion = values[patients[0]], values[column]
-        known = patient.ne("") & lesion.ne("")
-        if patient[known].groupby(lesion[known]).nunique().gt(1).any():  # numbered within each patient
-            values[column] = lesion.where(~known, "")
-    for column, texts in values.items():
-        kind = "lesion" if column in lesions else "patient" if column == patients[0] else squeezed(column)
-        for row, text in zip(ids, texts, strict=True):
-            if text:
-                row.append(Id(kind, text, universal=bool(_ISIC_ID.fullmatch(text))))
-    return ids, list(values)
-
-
-def lesion_columns(table: pd.DataFrame) -> list[str]:
-    """A column called just "lesion" often holds a kind of lesion, so its values must look like ids."""
-    return [c for c in table if _LESION.fullmatch(squeezed(c)) and (squeezed(c) != "lesion" or _numbered(table[c]))]
-
-
-def _refuse_unrecognised(table: pd.DataFrame, lesions: list[str]) -> None:
-    candidates = []
-    for column in table.columns.difference(lesions, sort=False):
-        words = _words(column)
-        values = _id_values(table[column])
-        values = values[values.ne("")]
-        distinct = values.nunique()
-        if distinct < 2 or words & _MEASURE_WORDS:
-            continue
-        is_many = distinct >= max(5, len(values) / 50)
-        is_person = bool(words & _PERSON_WORDS) and (is_many or _numbered(values))
-        is_code = _numbered(values) and not values.str.fullmatch(r"[-+]?\d{1,2}|[\d.,:/ t-]*[.,:/-][\d.,:/ t-]*").all()
-        # A person's id matters even if it never repeats here, since another source may hold it too.
-        if is_person or (not lesions and is_many and distinct < len(values) and (words & _ID_WORDS or is_code)):
-            candidates.append(column)
-    if candidates:
-        without = f"--group-column {lesions[0]}" if lesions else "--group-column none"
-        raise InputError(
-            f"No column is clearly a patient id, but {quoted(candidates)} could be one, and a missed id puts one "
-            f'patient on both sides of a split. Use --group-column "{candidates[0]}", or {without} if not.'
-        )
-
-
-def _words(column: str) -> set[str]:
-    return set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column).lower()))
-
-
-def _numbered(values: pd.Series) -> bool:
-    return bool(values[values.ne("")].str.contains(r"\d").mean() > 0.8)
-
-
-def _id_values(column: pd.Series) -> pd.Series:
-    values = column.astype(str).str.normalize("NFKC").map(_whole_number).astype(str).str.casefold()
-    return values.where(~values.isin(BLANKS), "")
-
-
-def _whole_number(text: str) -> str:
-    """`12.0`, as a program writes 12 in a column with blanks, is `12`."""
-    return text[:-2] if re.fullmatch(r"\d+[.,]0", text) else text
+def shown(column: pd.Series, noun: str = "image") -> str:
+    """A column as advice names it, so that the user can see whether it is the one."""
+    values = as_levels(column).loc[lambda each: each.ne("")]
+    return f'"{column.name}" (filled for {counted(len(values), noun)}: {quoted(values.value_counts().index, 3)})'

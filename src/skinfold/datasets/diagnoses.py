@@ -8,7 +8,7 @@ from collections.abc import Collection
 from enum import IntEnum
 from pathlib import Path
 
-from skinfold.datasets.spelling import spelling_key
+from skinfold.datasets.spelling import FAILED_LOOKUPS, spelling_key, whole_number
 
 
 class Nature(IntEnum):
@@ -32,7 +32,9 @@ _NATURES = {each: Nature[nature.upper()] for nature, names in _TABLE["natures"].
 # Each term, without its spaces, with its class (if it has one) and its nature.
 _TERMS = {"".join(_words(each)): ("", nature) for each, nature in _NATURES.items()}
 _TERMS |= {"".join(_words(each)): (name, _NATURES[name]) for each, name in _USUAL.items()}
-_USUAL |= dict.fromkeys(map(spelling_key, _TABLE["unknown"]), "")
+_UNKNOWN = set(map(spelling_key, _TABLE["unknown"])) | FAILED_LOOKUPS
+_USUAL |= dict.fromkeys(_UNKNOWN, "")
+_TRUTHS = {each: number for number, words in _TABLE["truths"].items() for each in words}
 _MOST_WORDS = 8  # in a term
 _IN_SITU = re.compile("insitu|intraepithelial|intraepidermal|bowen")
 
@@ -43,6 +45,16 @@ OTHER_CANCER = "other cancer"
 def usual_name(label: str) -> str:
     """`MEL` for `Melanoma` or a listed kind of it; "" for `unknown`; the label itself if it is not listed."""
     return _USUAL.get(spelling_key(label), label)
+
+
+def is_no_label(text: str) -> bool:
+    """`-` is none, but `+` may be a class."""
+    return spelling_key(text) in _UNKNOWN or not text.strip(" ?.-–—_/")
+
+
+def other_names(label: str) -> set[str]:
+    usual = _NAMES.get(spelling_key(label))
+    return {label, usual, *_TABLE["names"][usual]} if usual else {label}
 
 
 def is_listed(label: str) -> bool:
@@ -91,7 +103,8 @@ def _terms_in(label: str) -> frozenset[tuple[str, Nature]]:
 
 def name_key(label: str) -> str:
     """Equal for the spellings and the other names of one class."""
-    return spelling_key(_NAMES.get(spelling_key(label), label))
+    key = spelling_key(whole_number(label))
+    return _TRUTHS.get(key) or spelling_key(_NAMES.get(key, key))
 
 
 def same_class(label: str, classes: Collection[str]) -> str | None:
@@ -101,5 +114,12 @@ def same_class(label: str, classes: Collection[str]) -> str | None:
 
 
 def class_for(label: str, classes: Collection[str]) -> str | None:
-    """The same class, or else the one that `label` is a kind of."""
-    return same_class(label, classes) or same_class(kind_of(label) or usual_name(label), classes)
+    """The same class, or else the narrowest that `label` is a kind of.
+
+    `acral melanoma in situ` is a kind of `melanoma in situ` where there is such a class, and else of `melanoma`.
+    """
+    if found := same_class(label, classes):
+        return found
+    kind, words = kind_of(label), set(_words(label))
+    narrower = [name for name in classes if kind and kind_of(name) == kind and set(_words(name)) <= words]
+    return max(narrower, key=len, default=None) or same_class(kind or usual_name(label), classes)

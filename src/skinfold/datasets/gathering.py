@@ -1,83 +1,123 @@
-"""The tables that lie in a folder of images, stacked and joined into one."""
+"""Opening the tables that come with a folder of images, and saying why any that is not used can be left."""
 
-from collections import defaultdict
-from dataclasses import replace
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
 
 import pandas as pd
 
-from skinfold.datasets.columns import find_labels, squeezed
+from skinfold.datasets.columns import Role, role_of
 from skinfold.datasets.folders import split_named
-from skinfold.datasets.isic import DUPLICATES, read_isic
-from skinfold.datasets.matching import FileIndex, find_image_column
+from skinfold.datasets.isic import DUPLICATES
+from skinfold.datasets.matching import FileIndex, with_first_row
 from skinfold.datasets.source import ReadOptions
-from skinfold.datasets.table import read_table
-from skinfold.datasets.walk import Contents
-from skinfold.errors import InputError, quoted
+from skinfold.datasets.table import read_sheets
+from skinfold.datasets.walk import JSON_SUFFIXES, LOOSE_SUFFIXES, suffix_of
+from skinfold.errors import InputError
+from skinfold.files import absolute
+
+UNRELATED = "a table or a text that says nothing of these images"
+
+_KNOWN = {  # by the pattern of the file's name
+    "hmnist_*": "one of HAM10000's tables of pixel values",
+    "*sample*submission*": "a sample submission, whose labels are placeholders",
+}
+_OWN_ANSWERS = {"path", "predicted", "status", "reason"}
+_GLANCE = 2**20  # bytes
 
 
-def gather_tables(contents: Contents, index: FileIndex, options: ReadOptions) -> tuple[str, pd.DataFrame, str] | None:
-    """A name, a table and its image column; or None if no table names the images.
+@dataclass(frozen=True, eq=False)
+class Table:
+    """One text table, or one sheet of a workbook."""
 
-    Tables with the same columns, such as train.csv and test.csv, are stacked. Those without labels, such as
-    a file of patient ids, are joined to the one with labels.
-    """
-    alike: dict[frozenset[str], dict[str, pd.DataFrame]] = defaultdict(dict)
-    for path in contents.tables:
-        if path.name.startswith("hmnist_") or not path.stat().st_size:  # HAM10000's tables of pixel values
-            continue
+    name: str
+    path: Path
+    rows: pd.DataFrame
+
+    @property
+    def split(self) -> str:
+        """The one that its name gives, as train.csv and test_labels.csv do."""
+        found = set(map(split_named, re.findall("[a-z]+", self.name.rpartition("/")[2].lower()))) - {""}
+        return found.pop() if len(found) == 1 else ""
+
+    @property
+    def to_skip(self) -> str:
+        return f'--skip "{self.name}"'
+
+
+def gather(
+    paths: Sequence[Path], index: FileIndex, options: ReadOptions, are_given: bool = False
+) -> tuple[list[Table], list[tuple[str, str]]]:
+    """The tables, and the files that are set aside with their reasons. Those that `are_given` must be readable."""
+    tables, aside = [], []
+    for path in paths:
+        name = path.relative_to(index.base).as_posix() if path.is_relative_to(index.base) else path.name
+        reason = "" if are_given else _reason_to_leave(name, path, options)
         try:
-            table = read_table(path, options.sheet, options.encoding)
+            found = [] if reason else list(_tables_in(name, path, index, options))
         except InputError as error:
-            raise InputError(f"{error} If it says nothing of these images, move it out of {contents.root}.") from None
-        if list(table.columns) != DUPLICATES and _names_images(table, index):
-            alike[frozenset(table.columns)][path.relative_to(contents.root).as_posix()] = table
-    tables = {" + ".join(parts): _stacked(parts) for parts in alike.values()}
-    if not tables:
-        return None
-
-    labelled = [name for name, table in tables.items() if len(tables) > 1 and _has_labels(table, options)]
-    if len(labelled) > 1:
-        raise InputError(f"Several tables in {contents.root} have labels: {quoted(labelled)}. Give one as DATA.")
-    main = labelled[0] if labelled else max(tables, key=lambda name: len(tables[name]))
-    names = ", ".join([main, *(name for name in tables if name != main)])
-    table = tables.pop(main)
-    column = find_image_column(table, index, options)
-    assert column
-    for name, other in tables.items():
-        files = _first_files(other[find_image_column(other, index, replace(options, image_column=None))], index)
-        extra = other.set_axis(files).drop(index="", errors="ignore")
-        extra = extra.loc[:, [not _names_images(extra[[each]], index) for each in extra]]
-        if extra.reset_index(names="\0").drop_duplicates()["\0"].duplicated().any():
-            raise InputError(f"{name} has rows that differ for one image. Keep one row for each, or move it away.")
-        extra = extra[~extra.index.duplicated()].reindex(_first_files(table[column], index), fill_value="")
-        for each, values in extra.items():
-            table[each] = (
-                table[each].where(table[each].ne(""), values.to_numpy()) if each in table else values.to_numpy()
-            )
-    return names, table, column
+            if are_given:
+                raise
+            if suffix_of(path) not in LOOSE_SUFFIXES or mentions_images(path, index):
+                raise InputError(f'{error} If it has no labels or ids of these images, add --skip "{name}".') from None
+            found, reason = [], UNRELATED
+        aside += [(str(path), reason)] * bool(reason)
+        for table in found:
+            if reason := _reason_to_leave_open(table, options):
+                aside.append((str(path.with_name(table.name.rpartition("/")[2])), reason))
+            else:
+                tables.append(table)
+    return tables, aside
 
 
-def _names_images(table: pd.DataFrame, index: FileIndex) -> bool:
-    """Whether some column names files, and is not a few small numbers that happen to be names too."""
-    for column in table:
-        hits = [text for text in table[column].unique() if index.candidates(text)]
-        if len(hits) > min(len(table), index.size) / 2 or not all(text.isdigit() for text in hits):
-            return True
-    return False
+def mentions_images(path: Path, index: FileIndex) -> bool:
+    """For a text that is no table to skinfold, in whatever encoding: whether it names images, or begins with ids."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        text = stream.read(_GLANCE).replace(b"\0", b"").decode("utf-8", "ignore")
+    names = set(re.findall(r"""[^\s,;|"'<>:=\\/\[\]{}]+""", text))
+    hits = sum(1 for name in names if not name.isdecimal() and index.candidates(name))
+    headings = re.split(r"[\t,;|]", text.partition("\n")[0])
+    has_ids = len(headings) > 1 and any(role_of(each) in (Role.PATIENT, Role.LESION) for each in headings)
+    return has_ids or hits >= min(5, max(1, len(index.files) / 2))
 
 
-def _stacked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    splits = [split_named(name.rpartition("/")[2].partition(".")[0].removesuffix("labels")) for name in tables]
-    if not all(splits) or "split" in next(iter(tables.values())):
-        return pd.concat(tables.values())
-    return pd.concat(table.assign(split=split) for table, split in zip(tables.values(), splits, strict=True))
+def _tables_in(name: str, path: Path, index: FileIndex, options: ReadOptions) -> Iterator[Table]:
+    sheets = read_sheets(path, options.sheet, options.encoding)
+    for sheet, rows in sheets.items():
+        rows = rows if suffix_of(path) in JSON_SUFFIXES else with_first_row(rows, index)
+        yield Table(f"{name}: {sheet}" if len(sheets) > 1 else name, path, rows)
 
 
-def _has_labels(table: pd.DataFrame, options: ReadOptions) -> bool:
-    if options.label_column:
-        return squeezed(options.label_column) in map(squeezed, table.columns)
-    return bool(read_isic(table) or find_labels(table, options))
+def _is_skipped(name: str, path: Path, options: ReadOptions) -> bool:
+    patterns = [options.skip] if isinstance(options.skip, str | Path) else options.skip
+    names = {name, name.rpartition("/")[2]}
+    return any(
+        str(each) in names or absolute(each) == path or any(fnmatch(own, str(each)) for own in names)
+        for each in patterns
+    )
 
 
-def _first_files(names: pd.Series, index: FileIndex) -> list[str]:
-    return [str(next(iter(index.candidates(name)), "")) for name in names]
+def _reason_to_leave(name: str, path: Path, options: ReadOptions) -> str:
+    if _is_skipped(name, path, options):
+        return "left out by --skip"
+    if options.label_map and absolute(options.label_map) == path:
+        return "the label map, which is read apart"
+    if path.name == "PH2_dataset.txt" and path.with_suffix(".xlsx").exists():
+        return "PH2's workbook again, as text"
+    if path.is_file() and not path.stat().st_size:
+        return UNRELATED
+    return next((reason for pattern, reason in _KNOWN.items() if fnmatch(path.name.lower(), pattern)), "")
+
+
+def _reason_to_leave_open(table: Table, options: ReadOptions) -> str:
+    if ": " in table.name and _is_skipped(table.name, Path(), options):
+        return "left out by --skip"
+    if table.rows.empty:
+        return UNRELATED
+    if list(table.rows.columns) == DUPLICATES:
+        return "ISIC 2020's list of repeated images, which the audit looks for itself"
+    return "answers that skinfold wrote" * (set(table.rows.columns) >= _OWN_ANSWERS)

@@ -1,19 +1,17 @@
-"""Class names: the user's label map, the recipe's classes, and one class against the rest."""
+"""Class names: the file of a label map, the positive class, and the order of the classes."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from skinfold.datasets.diagnoses import Nature, class_for, is_cancer, name_key, nature_of, same_class
+from skinfold.datasets.diagnoses import Nature, class_for, is_cancer, nature_of, same_class
 from skinfold.datasets.spelling import spelling_key
 from skinfold.datasets.table import read_table
 from skinfold.errors import InputError, nearest, quoted
 
 OTHER = "other"
 EITHER = " or "  # between the names of classes that are pooled
-
-Relabel = Callable[[set[str]], dict[str, str]]  # the data's classes to their names in a study; "" leaves one out
 
 _ANY_CANCER = ("malignant", "cancer")
 _NEGATIVE = re.compile(r"others?|normal|healthy|benign|controls?|neg(ative)?|false|absent|0|no|non.+|not(?!e).+")
@@ -40,28 +38,6 @@ def read_label_map(path: Path, encoding: str, classes: Iterable[str]) -> dict[st
             "Put those first, and their classes second."
         )
     return found
-
-
-def renamed(classes: Iterable[str], label_map: Mapping[str, str]) -> dict[str, str]:
-    """Each class's name after `label_map`, every key of which must be a class."""
-    names = {name: name for name in classes}
-    targets = {name_key(name): name for name in names}
-    for old, new in label_map.items():
-        names[find_class(old, names, f"labels.{old}")] = new and targets.setdefault(name_key(new), new)
-    return names
-
-
-def relabel(classes: Iterable[str], label_map: Mapping[str, str], kept: Sequence[str]) -> dict[str, str]:
-    """Each class's name after the label map, and among `kept` if any are given."""
-    names = renamed(classes, label_map)
-    if kept:
-        given, names = names, {name: new and (class_for(new, kept) or "") for name, new in names.items()}
-        if given and len(set(names.values()) - {""}) < 2:
-            raise InputError(
-                f"This recipe's classes are {quoted(kept)}, and the data has {quoted(sorted(set(given.values())))}. "
-                'Map them with --label-map FILE, or keep your own with --set "classes=[]".'
-            )
-    return names
 
 
 @dataclass(frozen=True)
@@ -95,14 +71,6 @@ class Positive:
         if OTHER in map(spelling_key, names):
             raise InputError(f'--positive cannot be "{OTHER}", the name that the rest get. Name the class to detect.')
         return EITHER.join(sorted(names, key=natural_order)), set(filter(self.covers, labels))
-
-
-def against_the_rest(names: dict[str, str], positive: Positive) -> dict[str, str]:
-    """What `relabel` gave, as the positive class and the rest, if any class was asked for."""
-    if not positive.asked:
-        return names
-    pooled, members = positive.pooled(set(names.values()) - {""})
-    return {name: new and (pooled if new in members else OTHER) for name, new in names.items()}
 
 
 def require_known(labels: Iterable[str]) -> None:

@@ -1,94 +1,177 @@
-"""A table that lists images, given by the user or found beside the images."""
+"""Images as their tables describe them."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from skinfold.datasets.columns import find_ids, find_labels, refuse_unrecognised_labels, squeezed
+from skinfold.datasets import label_columns
+from skinfold.datasets.columns import Role, named, role_of, shown, squeezed
 from skinfold.datasets.folders import group_by_folder, read_folders, split_named, split_of
-from skinfold.datasets.gathering import gather_tables
-from skinfold.datasets.isic import read_isic
-from skinfold.datasets.matching import FileIndex, require_image_column
+from skinfold.datasets.gathering import UNRELATED, Table, mentions_images
+from skinfold.datasets.ids import find_ids, id_columns, may_be_id
+from skinfold.datasets.label_columns import are_diagnoses, follows, likely_labels, possible_labels
+from skinfold.datasets.matching import FileIndex, file_name_columns, no_match
+from skinfold.datasets.relations import Join, Part
+from skinfold.datasets.renaming import alike_values, with_values
 from skinfold.datasets.source import Entry, ReadOptions, Source
-from skinfold.datasets.table import read_table
-from skinfold.datasets.walk import Contents
-from skinfold.errors import quoted
-
-_SPLIT_COLUMNS = {"split", "set", "subset", "partition"}
+from skinfold.datasets.walk import LOOSE_SUFFIXES, NOTE, Contents, suffix_of
+from skinfold.errors import InputError, counted, quoted
 
 
-def read_listing(path: Path, contents: Contents, options: ReadOptions) -> Source:
-    """The images that one table lists."""
-    table = read_table(path, options.sheet, options.encoding)
-    index = FileIndex(contents.images, contents.root)
-    column = require_image_column(path, table, index, options)
-    if options.images is None:
-        # The table may lie among unrelated files, so only the folders that it draws on count as given.
-        folders = {file.parent for text in table[column] for file in index.candidates(text)}
-        contents.images = [file for file in contents.images if file.parent in folders]
-        contents.masks = [file for file in contents.masks if file.parent in folders]
-    return _read_rows(path.name, table, column, index, contents, options)
+def join_tables(tables: Sequence[Table], index: FileIndex, options: ReadOptions) -> Join:
+    renamed = [replace(table, rows=with_values(table.rows, options.values)[0]) for table in tables]
+    return Join(renamed, index, options)
 
 
-def read_tables_in(contents: Contents, options: ReadOptions) -> Source | None:
-    """The folder as its own tables describe it, or None if no table in it names its images."""
-    index = FileIndex(contents.images, contents.root)
-    found = gather_tables(contents, index, options)
-    return found and _read_rows(*found, index, contents, options)
+def read_joined(join: Join, contents: Contents, index: FileIndex, options: ReadOptions) -> Source:
+    """With no table in the join, the class folders."""
+    folders = read_folders(contents, options)
+    if join.labels is None and not options.label_column:
+        _refuse_for_notes(contents, pd.Series([entry.label for entry in folders.entries], dtype=str))
+    if not join.parts:
+        return folders
+    in_folders = {str(entry.path): entry for entry in folders.entries}
+    folder_labels = pd.Series({path: entry.label for path, entry in in_folders.items()}, dtype=str)
+    columns = join.columns
+    labels, used = _labels(join, folder_labels.reindex(columns.index, fill_value=""), options)
+    ids, grouping = find_ids(columns.drop(columns=used, errors="ignore"), options)
 
-
-def _read_rows(
-    name: str, table: pd.DataFrame, column: str, index: FileIndex, contents: Contents, options: ReadOptions
-) -> Source:
-    others = table.drop(columns=column)
-    known = None if options.label_column else read_isic(table)
-    labels, label_columns = (known.labels, known.columns) if known else find_labels(others, options) or (None, [])
-    ids, id_columns = find_ids(others.drop(columns=label_columns), options)
-    layout = f"{known.layout} ({name})" if known else f"{name}, labels in {quoted(label_columns)}"
-    source = Source(layout, quoted(id_columns), has_table=True)
-    foldered: dict[Path, Entry] = {}
+    names = ", ".join(part.table.name for part in join.parts)
+    known = dict.fromkeys(part.labels.layout for part in join.parts if part.labels and part.labels.layout)
+    source = Source(f"{', '.join(known)} ({names})", quoted(grouping), has_table=True)
     if labels is None:
-        refuse_unrecognised_labels(others, options)
-        folders = read_folders(contents, options)
-        foldered = {entry.path: entry for entry in folders.entries}
-        if len({entry.label for entry in folders.entries} - {""}) < 2:
-            foldered = {path: replace(entry, label="") for path, entry in foldered.items()}
-            source.layout = f"{name}, where none of {quoted(others.columns)} is clearly the label"
-        else:
-            source.layout = f"{name}, labels from the class folders"
+        has_classes = len(set(folder_labels) - {""}) > 1
+        in_folders = {path: each if has_classes else replace(each, label="") for path, each in in_folders.items()}
+        source.layout = f"{names}, " + (
+            "labels from the class folders" if has_classes else "where no column is clearly the label"
+        )
         source.grouping = " and ".join(filter(None, [source.grouping, folders.grouping]))
+    elif not known:
+        source.layout = f"{names}, labels in {quoted(used)}"
 
-    split_column = next((each for each in others if squeezed(each) in _SPLIT_COLUMNS), None)
-    own = others.drop(columns=[each for each in label_columns if squeezed(each) == "label"])
-    entries: dict[Path, Entry] = {}
-    contradicted = set()
-    cells = own.to_numpy().tolist()
-    for position, (number, text, row_ids, values) in enumerate(
-        zip(table.index, table[column], ids, cells, strict=True)
-    ):
-        row = dict(zip(own.columns, values, strict=True))
-        files = index.files(text, number)
-        if not files:
-            source.rejected.append((text or f"{name}, row {number}", "listed in the table, but there is no such file"))
-        for path in files:
-            base = foldered.get(path, Entry(path))
-            label = base.label if labels is None else labels.iloc[position]
-            if path in entries:
-                entries[path].ids += row_ids
-                if label != entries[path].label:
-                    contradicted.add(path)
-                continue
-            split = split_named(row[split_column]) if split_column else split_of(path, contents.root)
-            entries[path] = Entry(path, label, base.ids + row_ids, split=split, columns=row)
+    own = columns.drop(columns=[name for name in used if squeezed(name) == "label"], errors="ignore")
+    split_column = next((name for name in own if role_of(name) is Role.SPLIT), None)
+    texts = [""] * len(own) if labels is None else labels.tolist()
+    for path, label, row_ids, cells in zip(own.index, texts, ids, own.to_numpy().tolist(), strict=True):
+        base = in_folders[path] if labels is None and path in in_folders else Entry(Path(path), label)
+        row = dict(zip(own.columns, cells, strict=True))
+        split = split_named(row[split_column]) if split_column else split_of(base.path, contents.root)
+        if path not in join.contradicted:
+            source.entries.append(Entry(base.path, base.label, base.ids + row_ids, split=split, columns=row))
 
-    source.entries = [entry for path, entry in entries.items() if path not in contradicted]
-    source.rejected += [(str(path), "listed twice, with different labels") for path in sorted(contradicted)]
-    unlisted = [path for path in contents.images if path not in entries]
-    if labels is None and not id_columns:  # the table only adds notes, so a file loses nothing by its absence
-        source.entries += [foldered[path] for path in unlisted]
+    source.rejected += [(name, "listed in the table, but there is no such file") for name in join.missing]
+    source.rejected += [(path, "listed twice, with different labels") for path in sorted(join.contradicted)]
+    unlisted = [path for path in contents.images if str(path) not in own.index]
+    if labels is None and not grouping:  # the tables only add notes, so a file loses nothing by its absence
+        source.entries += [in_folders[str(path)] for path in unlisted]
     else:
         source.rejected += [(str(path), "no row in the table") for path in unlisted]
-    if labels is not None and not (id_columns or known or options.ignore_ids):
+    if labels is not None and not (grouping or known or options.ignore_ids):
         group_by_folder(source)
+
+    source.reading = [
+        *map(_described, join.parts),
+        *join.notes,
+        *alike_values(own.drop(columns=used + grouping, errors="ignore")),
+    ]
+    if unlisted and join.missing:
+        name, table = next(iter(join.missing.items()))
+        source.reading.append(f"Some names in {table} match no file: {index.beside(name, unlisted)}, with no row.")
     return source
+
+
+def account_for_unjoined(join: Join, index: FileIndex, options: ReadOptions) -> list[tuple[str, str]]:
+    """A table that might bear on the images stops the run. The others are returned, each with its reason."""
+    aside = []
+    for table in join.unjoined:
+        names, is_loose = file_name_columns(table.rows), suffix_of(table.path) in LOOSE_SUFFIXES
+        ids = [name for name in table.rows if may_be_id(name) and table.rows[name].nunique() > 1]
+        is_long = len(table.rows) >= min(len(index.files), max(12, len(index.files) / 10))  # not a list of classes
+        has_labels = any(role_of(name) is Role.LABEL for name in table.rows) or bool(likely_labels(table.rows))
+        if join.labels is not None and _is_of_other_images(table, names, join, index, options):
+            aside.append((table, "a table of other images, which are not here"))
+        elif names and (not is_loose or len(table.rows) > 1):
+            raise _stop(no_match(table.name, table.rows, index), table)
+        elif is_loose and mentions_images(table.path, index):
+            raise _stop(f"{table.name} mentions these images or their ids, but is not a table of them.", table)
+        elif id_columns(table.rows, options) or (not is_loose and is_long and (ids or has_labels)):
+            example = f" It has {shown(table.rows[ids[0]], 'row')}." if ids else ""
+            problem = f"{table.name} may describe these images, but names none and shares no id with another table."
+            raise _stop(problem + example, table)
+        else:
+            aside.append((table, UNRELATED))
+    return [(str(table.path.with_name(table.name.rpartition("/")[2])), reason) for table, reason in aside]
+
+
+def _refuse_for_notes(contents: Contents, folders: pd.Series) -> None:
+    notes = [path for path, reason in contents.others.items() if reason == NOTE]
+    if notes and folders[folders.ne("")].nunique() > 1 and not are_diagnoses(folders):
+        raise InputError(
+            f"The images have notes, such as {notes[0].name}, which may hold their labels and are not read. Put the "
+            "labels in a table, or use --label-column none if the folders are the classes."
+        )
+
+
+def _stop(problem: str, table: Table) -> InputError:
+    return InputError(f"{problem} Correct the table or, if it is of no use here, add {table.to_skip}.")
+
+
+def _is_of_other_images(table: Table, names: list[str], join: Join, index: FileIndex, options: ReadOptions) -> bool:
+    """Whether its names or ids are of the same scheme as those here, as a test set's are."""
+
+    def schemes(texts: Sequence[str]) -> set[str]:
+        found = (re.sub(r"\d+", "0", Path(text.replace("\\", "/")).stem.casefold()) for text in texts[:200])
+        return {each for each in found if re.search(r"[^\W\d_]", each)}
+
+    ours = schemes([path.name for path in index.files])
+    for name in id_columns(join.columns, options) * (not names):
+        ours |= schemes(join.columns[name].tolist())
+    theirs = [schemes(table.rows[name].tolist()) for name in names[:1] or id_columns(table.rows, options)]
+    return bool(theirs) and all(each and each <= ours for each in theirs)
+
+
+def _labels(join: Join, folders: pd.Series, options: ReadOptions) -> tuple[pd.Series | None, list[str]]:
+    """The labels and their columns; or None, where no table may hold any and so the folders may be the classes."""
+    columns, labels, has_folders = join.columns, join.labels, folders[folders.ne("")].nunique() > 1
+    used = list(dict.fromkeys(name for part in join.parts if part.labels for name in part.labels.columns))
+    if options.labels_from_folders:
+        return None, []
+    if options.label_column:
+        if labels is None:
+            named(columns, options.label_column, "--label-column")
+        return labels, used
+    if labels is None and (crossed := label_columns.any_one_hot(columns)):
+        labels, used = crossed.values, crossed.columns
+
+    others = columns.drop(columns=used + id_columns(columns, options), errors="ignore")
+    are_classes = has_folders and are_diagnoses(folders)
+    if labels is None:
+        likely = [name for name in likely_labels(others) if not (are_classes and _same(others[name], folders))]
+        possible = [] if are_classes or not has_folders else possible_labels(others)
+        if doubts := likely + [name for name in possible if name not in likely and not _same(others[name], folders)]:
+            raise label_columns.question(others, doubts, has_folders)
+        return None, []
+    if are_classes and labels.ne("").any() and not are_diagnoses(labels) and not follows(labels, folders):
+        raise label_columns.question(pd.DataFrame({",".join(used): labels}), [",".join(used)], True)
+    bare = labels.index.difference([file for part in join.parts if part.labels for file in part.files])
+    for name in likely_labels(others.loc[bare]) if join.labels is not None else []:
+        if others[name].drop(index=bare).eq("").all():
+            raise InputError(
+                f"The labels are in {quoted(used)}, but some images have {shown(others[name])} instead. Give the "
+                f'labels one heading in every table or, to use only the first, add --label-column "{",".join(used)}".'
+            )
+    return labels, used
+
+
+def _same(column: pd.Series, folders: pd.Series) -> bool:
+    return follows(column, folders) and follows(folders, column)
+
+
+def _described(part: Part) -> str:
+    how = f'images in "{part.image_column}"' if part.image_column else f"joined by {quoted(part.keys)}"
+    labels = f"; labels in {quoted(part.labels.columns, 11)}" if part.labels else ""
+    size = f"{counted(len(part.table.rows), 'row')}, for {counted(len(part.files), 'image')}"
+    return f"{part.table.name}: {size}; {how}{labels}."

@@ -1,24 +1,18 @@
 """Pooling folders and tables into one manifest: a row for each readable image, a reason for the rest."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
 
 from skinfold.datasets import msld
-from skinfold.datasets.diagnoses import name_key
-from skinfold.datasets.folders import read_folders
-from skinfold.datasets.isic import apply_isic_names
-from skinfold.datasets.labels import Positive, Relabel, against_the_rest
-from skinfold.datasets.listing import read_listing, read_tables_in
+from skinfold.datasets.resolver import Resolver
 from skinfold.datasets.source import Entry, ReadOptions, Source
-from skinfold.datasets.spelling import merge_spellings
-from skinfold.datasets.walk import walk
+from skinfold.datasets.sources import read_sources
 from skinfold.errors import InputError, quoted
 from skinfold.files import absolute
-from skinfold.images.decode import SUFFIXES
 
 FIXED = ["path", "source", "label", "group", "role", "fold"]  # the first columns of images.csv
 
@@ -65,36 +59,34 @@ def attributes(images: pd.DataFrame) -> pd.DataFrame:
 def read_manifest(
     data: Sequence[str | Path],
     options: ReadOptions,
-    relabel: Relabel,
-    positive: Positive,
+    resolve: Resolver,
     need_labels: bool = True,
     msld_v2_test: bool = True,
 ) -> Manifest:
-    """Read names and labels only; no image is opened."""
+    """Read names and labels only; no image is decoded."""
     if not data:
         raise InputError("Give at least one folder or table.")
     paths = list(dict.fromkeys(absolute(each) for each in data))
-    read = (_read_source(path, options, need_labels, msld_v2_test) for path in paths)
-    sources = dict(zip(_source_names(paths), read, strict=True))
+    read = read_sources(paths, options, need_labels, msld_v2_test)
+    sources = dict(zip(_source_names(list(read)), read.values(), strict=True))
     _refuse_unused(options, paths, sources)
     entries = _entries_once(sources)
     shared = _ids_are_shared(entries, options)
 
-    spelled, notes = merge_spellings((entry.label for _, entry in entries if entry.label), name_key)
-    renamed = relabel(set(spelled.values()))
-    subclasses = {label: renamed[name] for label, name in spelled.items()}
-    in_study = against_the_rest(subclasses, positive)
+    resolved = resolve([entry.label for _, entry in entries])
+    given = resolved.labels.given
+    mpox = resolved.classes.get(given.get(msld.MPOX, ""), msld.MPOX)
     rows = [
         {
             "path": str(entry.path),
             "source": name,
-            "label": in_study.get(entry.label, ""),
-            "subclass": subclasses.get(entry.label, ""),
-            "given_label": spelled.get(entry.label, ""),
-            "ids": [f"{'' if shared or i.universal else name}\n{i.kind}\n{i.value}" for i in entry.ids],
+            "label": resolved.classes.get(label := given.get(entry.label, ""), ""),
+            "subclass": resolved.subclasses.get(label, ""),
+            "given_label": label,
+            "ids": [f"{'' if shared or i.universal else name}\n{i.kind}\n{i.key}" for i in entry.ids],
             "augmented": entry.augmented,
             "split": entry.split,
-            "any_but": in_study.get(msld.MPOX, msld.MPOX) if _is_msld_other(entry, sources[name]) else "",
+            "any_but": mpox if _is_msld_other(entry, sources[name]) else "",
             "columns": entry.columns,
         }
         for name, entry in entries
@@ -102,9 +94,11 @@ def read_manifest(
     images = pd.DataFrame(rows)
     taken = set(images["path"])
     rejected = dict(row for source in sources.values() for row in source.rejected if row[0] not in taken)
-    manifest = Manifest(images, sources, list(rejected.items()), notes)
+    manifest = Manifest(images, sources, list(rejected.items()), list(resolved.notes))
     unlabelled = images["given_label"][images["label"].eq("") & (need_labels | images["given_label"].ne(""))]
     manifest.reject(unlabelled.map(lambda given: f"its class is left out: {given}" if given else "no label"))
+    if manifest.images.empty and not resolved.classes:
+        raise InputError(f"No image has a label. {' '.join(resolved.notes)} Choose another --label-column.")
     if manifest.images.empty:
         raise InputError("The label map leaves out every image. Keep at least two classes.")
     return manifest
@@ -112,39 +106,6 @@ def read_manifest(
 
 def _is_msld_other(entry: Entry, source: Source) -> bool:
     return msld.V1 in msld.versions_in(source.layout) and entry.label == msld.OTHERS
-
-
-def _read_source(path: Path, options: ReadOptions, need_labels: bool, msld_v2_test: bool) -> Source:
-    if not path.exists():
-        raise InputError(f"There is no folder or table at {path}.")
-    if path.is_file() and path.suffix.lower() in SUFFIXES | {".zip", ".gz", ".tar", ".7z", ".rar"}:
-        raise InputError(f"{path.name} is not a folder or a table. Give the folder that holds the images, unpacked.")
-    root = path if path.is_dir() else absolute(options.images or path.parent)
-    if not root.is_dir():
-        raise InputError(f"--images: there is no folder at {root}.")
-    contents = walk(root)
-    if not path.is_dir():
-        source = read_listing(path, contents, options)
-    elif not contents.images:
-        raise InputError(f"There are no images under {path}. If a table lists them, give the table, with --images DIR.")
-    else:
-        source = (
-            msld.read_msld(contents, msld_v2_test)
-            or read_tables_in(contents, options)
-            or read_folders(contents, options)
-        )
-    msld.apply_msld_names(source)
-    apply_isic_names(source)
-    source.rejected += [(str(mask), "a mask, not a photograph") for mask in contents.masks]
-    if not source.entries:
-        reasons = Counter(reason for _, reason in source.rejected)
-        raise InputError(f"{path} gives no usable image: {quoted(reasons)}. Check --images and --image-column.")
-    if need_labels and not any(entry.label for entry in source.entries):
-        raise InputError(
-            f"{path} gives no image a label. It was read as: {source.layout}. "
-            "Put the images in a folder for each class, or give a table and its --label-column NAME."
-        )
-    return source
 
 
 def _refuse_unused(options: ReadOptions, paths: list[Path], sources: dict[str, Source]) -> None:
@@ -189,7 +150,7 @@ def _ids_are_shared(entries: list[tuple[str, Entry]], options: ReadOptions) -> b
         for name, entry in entries:
             for each in entry.ids:
                 if not each.universal:
-                    users[each].add(name)
+                    users[replace(each, value=each.key)].add(name)
         if clashes := sorted(each for each, names in users.items() if len(names) > 1):
             raise InputError(
                 f"{quoted(sorted(users[clashes[0]]))} use the same {clashes[0].kind} ids "

@@ -10,6 +10,7 @@ from skinfold.datasets.walk import Contents
 
 V1, V2 = "MSLD v1", "MSLD v2"
 MPOX, OTHERS = "Monkeypox", "Others"
+TABLES = ("Monkeypox_Dataset_metadata.csv", "datalog.csv")  # of its downloads
 
 # M01_02 is patient M01's second photograph; M01_02_07 is an augmented version of it. Version 2 writes MKP_01_02.
 _V1_NAME = re.compile(r"(?P<patient>(?P<code>M|NM)\d{2,3})_\d\d(?P<augmented>_\d\d)?")

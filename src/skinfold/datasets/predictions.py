@@ -6,7 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from skinfold.datasets.columns import find_ids, find_labels, named, squeezed
+from skinfold.datasets.columns import named, squeezed
+from skinfold.datasets.ids import find_ids, repaired
+from skinfold.datasets.label_columns import find_labels, likely_labels, possible_labels, question
+from skinfold.datasets.renaming import with_values
 from skinfold.datasets.source import Id, ReadOptions
 from skinfold.datasets.table import read_table
 from skinfold.datasets.values import as_levels, as_numbers, is_blank
@@ -44,12 +47,14 @@ class Predicted:
     grouping: list[str]
     has_ids: bool
     is_ours: bool
+    renamed: set[tuple[str, str]]
 
 
 def read_predictions(path: Path, options: ReadOptions) -> Predicted:
     table = read_table(path, options.sheet, options.encoding).rename(columns=unescaped)
     if table.empty:
         raise InputError(f"{path.name} has headings but no rows.")
+    table, renamed = with_values(table, options.values)
     roles = _roles(table, options)
     rows = pd.DataFrame({role: table[roles[role]] if role in roles else "" for role in _ROLES}, table.index)
     for role in rows:
@@ -63,9 +68,9 @@ def read_predictions(path: Path, options: ReadOptions) -> Predicted:
     columns = _probability_columns(others, set(rows["label"]), path.name)
     probabilities = pd.DataFrame({name: _probabilities(others[column], path.name) for name, column in columns.items()})
     others = others.drop(columns=list(columns.values()))
-    ids, grouping = _ids(table, others, roles, options)
+    ids, grouping = _ids(path.name, table, others, roles, options)
     is_ours = list(table)[:7] == ["path", "group", "split", "fold", "label", "model", "predicted"]
-    return Predicted(path.name, rows, probabilities, others, ids, grouping, "path" in roles, is_ours)
+    return Predicted(path.name, rows, probabilities, others, ids, grouping, "path" in roles, is_ours, renamed)
 
 
 def _roles(table: pd.DataFrame, options: ReadOptions) -> dict[str, str]:
@@ -80,8 +85,11 @@ def _roles(table: pd.DataFrame, options: ReadOptions) -> dict[str, str]:
     if not found["label"] and (
         labels := find_labels(table[[c for c in table if not _OF_A_CLASS.fullmatch(c)]], options)
     ):
-        found["label"] = labels[1][: len(labels[1]) == 1]
+        found["label"] = labels.columns[: len(labels.columns) == 1]
     if not found["label"]:
+        open_ones = table.drop(columns=[name for columns in found.values() for name in columns])
+        if candidates := list(dict.fromkeys(likely_labels(open_ones) + possible_labels(open_ones))):
+            raise question(table, candidates, has_folders=False, noun="row")
         raise InputError(
             f"None of {quoted(table.columns)} is clearly the true label. Name it with --label-column NAME."
         )
@@ -130,7 +138,7 @@ def _probabilities(column: pd.Series, name: str) -> pd.Series:
 
 
 def _ids(
-    table: pd.DataFrame, others: pd.DataFrame, roles: dict[str, str], options: ReadOptions
+    name: str, table: pd.DataFrame, others: pd.DataFrame, roles: dict[str, str], options: ReadOptions
 ) -> tuple[list[list[Id]], list[str]]:
     """The same cases come again for each model, so only those of the first are read."""
     if "group" in roles:
@@ -145,4 +153,4 @@ def _ids(
     if options.group_column and "path" in roles and squeezed(options.group_column) == squeezed(roles["path"]):
         others = others.assign(**{roles["path"]: table[roles["path"]]})
     models = table[roles["model"]] if "model" in roles else pd.Series("", table.index)
-    return find_ids(others[models.eq(models.iloc[0])], options)
+    return find_ids(repaired(others[models.eq(models.iloc[0])], name, options), options)

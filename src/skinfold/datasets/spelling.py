@@ -7,12 +7,28 @@ from collections.abc import Callable, Iterable
 
 from skinfold.errors import quoted
 
+FAILED_LOOKUPS = {"#n/a", "#nv", "#ref!", "#value!", "#name?", "#null!", "#div/0!", "#num!", "#error!", "#spill!"}
+
+
+def whole_number(text: str) -> str:
+    """`12.0`, as a program writes 12 in a column with blanks, is `12`."""
+    return found[1] if text.endswith("0") and (found := re.fullmatch(r"(\d+)[.,]00?", text)) else text
+
 
 def spelling_key(label: str) -> str:
     """Equal for `Monkey Pox` and `monkeypox`, but not for `HER2+` and `HER2-`, or `1 2` and `12`."""
     plain = unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
     spaced = re.sub(r"[\s_]+|(?<=[^\W\d])-(?=[^\W\d])", " ", plain).strip()
     return re.sub(r"(?<!\d) | (?!\d)", "", spaced)
+
+
+def id_key(text: str) -> str:
+    """Equal for `P-007` and `p7`, and for `123 456 7890` and `1234567890`; but not for `1-23` and `12-3`."""
+    plain = text.casefold().lstrip("'#")
+    if re.fullmatch(r"\d{1,3}([, ]\d{3})+|\d{3} \d{3} \d{4}", plain):
+        plain = re.sub(r"\D", "", plain)
+    plain = re.sub(r"(?<=[^\W\d_])[\s_#-]+|[\s_-]+(?=[^\W\d_])", "", plain)
+    return re.sub(r"^([^\W\d_]*)0+(?=\d+$)", r"\1", plain)
 
 
 def merge_spellings(labels: Iterable[str], key: Callable[[str], str]) -> tuple[dict[str, str], list[str]]:

@@ -1,18 +1,23 @@
-"""The one table reader: a CSV or a spreadsheet, as people save them, to a frame of text."""
+"""The one table reader: a CSV, a workbook or JSON, as people save them, to a frame of text."""
 
 import csv
 import io
+import json
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from decimal import Decimal
 from itertools import islice
 from pathlib import Path
-from statistics import median_high
+from typing import Any
 
 import pandas as pd
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
-from skinfold.datasets.walk import WORKBOOK_SUFFIXES
+from skinfold.datasets.header import find_header
+from skinfold.datasets.walk import FOREIGN_SUFFIXES, JSON_SUFFIXES, WORKBOOK_SUFFIXES, suffix_of
 from skinfold.errors import InputError, nearest, quoted
 
 MAX_TABLE_BYTES, MAX_ROWS, MAX_CELLS = 2**29, 3_000_000, 40_000_000
@@ -25,19 +30,37 @@ Rows = list[list[str]]
 
 def read_table(path: Path, sheet: str | None = None, encoding: str = "utf-8") -> pd.DataFrame:
     """Every cell as trimmed text, blanks as "". The index is the row number that the user sees."""
+    sheets = read_sheets(path, sheet, encoding)
+    if len(sheets) > 1:
+        raise InputError(f"{path.name} has tables on several sheets: {quoted(sheets)}. Choose one with --sheet NAME.")
+    return next(iter(sheets.values()))
+
+
+def read_sheets(path: Path, sheet: str | None = None, encoding: str = "utf-8") -> dict[str, pd.DataFrame]:
+    """The tables of a workbook, by sheet; or a text file's one table."""
+    with _reading(path):
+        if suffix_of(path) in WORKBOOK_SUFFIXES:
+            return {each.name: _frame(path, _sheet_rows(path, each), True) for each in _sheets(path, sheet)}
+        text = _text(path, encoding)
+        if suffix_of(path) in JSON_SUFFIXES:
+            return {"": _json_frame(path, text)}
+        return {"": _frame(path, _text_rows(path, text), False)}
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    if suffix_of(path) in FOREIGN_SUFFIXES:
+        raise InputError(f"{path.name} is a table in a format that skinfold does not read. Save it as CSV or xlsx.")
     try:
         if path.stat().st_size > MAX_TABLE_BYTES:
             raise InputError(f"{path.name} is over the limit of 512 MiB for a table.")
-        is_workbook = path.suffix.lower() in WORKBOOK_SUFFIXES
-        rows = _sheet_rows(path, sheet) if is_workbook else _text_rows(path, encoding)
+        yield
     except OSError as error:
         raise InputError(f"Cannot open {path}: {error.strerror or error}.") from None
-    except (csv.Error, CalamineError) as error:
+    except (csv.Error, CalamineError, json.JSONDecodeError, RecursionError) as error:
         raise InputError(
             f"Cannot read {path.name} as a table: {error}. Save just the table again, as CSV or xlsx."
         ) from None
-    numbered = {number: [tidy(cell) for cell in row] for number, row in enumerate(rows, 1)}
-    return _frame(path, {number: row for number, row in numbered.items() if any(row)}, is_workbook)
 
 
 def tidy(text: str) -> str:
@@ -48,9 +71,9 @@ def tidy(text: str) -> str:
     return text.strip()
 
 
-def _text_rows(path: Path, encoding: str) -> Rows:
+def _text(path: Path, encoding: str) -> str:
     try:
-        text = path.read_bytes().decode(encoding).removeprefix("\ufeff")
+        return path.read_bytes().decode(encoding).removeprefix("\ufeff")
     except LookupError:
         raise InputError(f'"{encoding}" is not a text encoding. Try --encoding cp1252.') from None
     except UnicodeError:
@@ -59,6 +82,27 @@ def _text_rows(path: Path, encoding: str) -> Rows:
             "as in --encoding cp1252 or --encoding utf-16."
         ) from None
 
+
+def _json_frame(path: Path, text: str) -> pd.DataFrame:
+    """Of a list of records, or of one record a line. Numbers stay as they were written."""
+    _check_size(path, 0, text.count(":"))
+    lines = [text] if text.lstrip().startswith("[") else filter(str.strip, text.split("\n"))
+    parsed = [json.loads(line, parse_int=str, parse_float=str, parse_constant=str) for line in lines]
+    records = parsed[0] if len(parsed) == 1 and isinstance(parsed[0], list) else parsed
+    if not records or not all(isinstance(each, dict) for each in records):
+        raise InputError(f"{path.name} is not a list of records. Give it one record a row, or save it as CSV.")
+    frame = pd.json_normalize(records).map(_json_cell).astype(str).rename(columns=tidy)
+    _refuse_repeated(path, list(frame.columns))
+    return frame.set_axis(range(1, len(frame) + 1))
+
+
+def _json_cell(value: Any) -> str:
+    if isinstance(value, list):
+        return "; ".join(map(_json_cell, value))
+    return "" if value is None or isinstance(value, float) else tidy(str(value))  # a float is a key that is absent
+
+
+def _text_rows(path: Path, text: str) -> Rows:
     def reader(delimiter: str, strict: bool) -> "csv.Reader":  # type: ignore[name-defined]
         return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
 
@@ -77,27 +121,29 @@ def _text_rows(path: Path, encoding: str) -> Rows:
     return rows
 
 
-def _sheet_rows(path: Path, name: str | None) -> Rows:
+def _sheets(path: Path, name: str | None) -> list[CalamineSheet]:
     with CalamineWorkbook.from_path(path) as book:
         if name is not None and name not in book.sheet_names:
             raise InputError(f'{path.name} has no sheet "{name}". {nearest(name, book.sheet_names)}')
-        names, has_merges = [name] if name else book.sheet_names, path.suffix.lower() != ".ods"
+        names, has_merges = [name] if name else book.sheet_names, suffix_of(path) not in (".ods", ".xlsb")
         sheets = [book.get_sheet_by_name(each, load_merged_cells=has_merges) for each in names]
-    filled = [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1] or sheets[:1]
-    if len(filled) > 1:
-        listed = quoted(sheet.name for sheet in filled)
-        raise InputError(f"{path.name} has tables on several sheets: {listed}. Choose one with --sheet NAME.")
-    height, width = (side + 1 for side in filled[0].end or (0, 0))
+    return [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1] or sheets[:1]
+
+
+def _sheet_rows(path: Path, sheet: CalamineSheet) -> Rows:
+    height, width = (side + 1 for side in sheet.end or (0, 0))
     _check_size(path, height, height * width)
-    rows = [
-        [str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell) for cell in row]
-        for row in filled[0].to_python(skip_empty_area=False)
-    ]
-    for (top, left), (bottom, _) in filled[0].merged_cell_ranges or []:
+    rows = [[_sheet_cell(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or []:
         for row in rows[top + 1 : bottom + 1]:
             if left < len(row):
                 row[left] = rows[top][left]
     return rows
+
+
+def _sheet_cell(cell: object) -> str:
+    """A long number keeps the zeros that the spreadsheet shows in place of its last digits."""
+    return str(int(Decimal(repr(cell))) if isinstance(cell, float) and cell.is_integer() else cell)
 
 
 def _check_size(path: Path, rows: int, cells: int) -> None:
@@ -108,21 +154,18 @@ def _check_size(path: Path, rows: int, cells: int) -> None:
         )
 
 
-def _header_row(rows: dict[int, list[str]]) -> int:
-    """The first row as wide and as full as the rows of data are, which a title or a note above them is not."""
-    filled = {number: [place for place, cell in enumerate(row) if cell] for number, row in rows.items()}
-    reach, count = (median_high(map(measure, filled.values())) for measure in (max, len))
-    enough = max(count - 1, min(2, max(map(len, filled.values()))))  # an index column may have no name
-    headers = (n for n, places in filled.items() if places[-1] >= reach and len(places) >= enough)
-    return next((number for number in headers if not rows[number][0].startswith("# ")), next(iter(rows)))
+def _refuse_repeated(path: Path, names: list[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"{path.name} has more than one column named {quoted(repeated)}. Rename one.")
 
 
-def _frame(path: Path, rows: dict[int, list[str]], is_workbook: bool) -> pd.DataFrame:
+def _frame(path: Path, cells: Rows, is_workbook: bool) -> pd.DataFrame:
+    tidied = ((number, [tidy(cell) for cell in row]) for number, row in enumerate(cells, 1))
+    rows = {number: row for number, row in tidied if any(row)}
     if not rows:
         raise InputError(f"{path.name} is empty.")
-    start = _header_row(dict(islice(rows.items(), _HEAD)))
-    header = rows[start]
-    body = {number: row for number, row in rows.items() if number > start and row != header}
+    start, header = find_header(dict(islice(rows.items(), _HEAD)))
+    body = {number: row for number, row in rows.items() if number > start and row != rows[start]}
     for number, row in body.items():
         if not is_workbook and any(row[len(header) :]):
             raise InputError(
@@ -132,7 +175,6 @@ def _frame(path: Path, rows: dict[int, list[str]], is_workbook: bool) -> pd.Data
     _check_size(path, len(body), len(body) * len(header))
     padded = [(row + [""] * len(header))[: len(header)] for row in body.values()]
     names = [name or f"column {position}" for position, name in enumerate(header, 1)]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"{path.name} has more than one column named {quoted(repeated)}. Rename one.")
+    _refuse_repeated(path, names)
     frame = pd.DataFrame(padded, index=list(body), columns=names, dtype=str)
     return frame[[name for name, given in zip(names, header, strict=True) if given or frame[name].ne("").any()]]

@@ -5,10 +5,10 @@ import unicodedata
 
 import pandas as pd
 
-from skinfold.datasets.spelling import merge_spellings, spelling_key
+from skinfold.datasets.spelling import FAILED_LOOKUPS, merge_spellings, spelling_key
 from skinfold.errors import InputError
 
-BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "missing", "-", "--", "?", "."}
+BLANKS = {"", "na", "n/a", "nan", "<na>", "null", "none", "unknown", "missing", "-", "--", "?", "."} | FAILED_LOOKUPS
 
 _YEAR_FIRST = r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[ T].*)?"
 _YEAR_LAST = r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})(?: .*)?"

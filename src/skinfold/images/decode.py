@@ -20,6 +20,10 @@ FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".heic", ".heif", ".tif", ".tiff", ".bmp", ".gif"}
 )
+# Photographs that are not read. Most RAW files are TIFFs, of which Pillow would take the small preview.
+UNDECODED = {".dcm": "DICOM", ".dicom": "DICOM", ".psd": "Photoshop", ".jxl": "JPEG XL"} | dict.fromkeys(
+    [".dng", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw", ".raf", ".orf", ".rw2", ".pef", ".srw", ".raw"], "RAW"
+)
 MAX_PIXELS, MAX_FILE_BYTES = 120_000_000, 2**30
 LEAST_SIDE = 320  # a JPEG is decoded at 1/2, 1/4 or 1/8 size while both sides stay this long
 
@@ -48,7 +52,28 @@ class Picture:
     format: str
 
 
+def is_picture(path: Path) -> bool:
+    """By its header alone. DICOM counts, so that it is refused by name."""
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb") as stream:
+            return _is_dicom(stream.read(132)) or bool(Image.open(stream, formats=FORMATS))
+    except Exception as error:  # the codecs share no base class
+        return isinstance(error, Image.DecompressionBombError)
+
+
+def _is_dicom(data: bytes) -> bool:
+    return data[128:132] == b"DICM"
+
+
+def _undecoded(kind: str) -> Unreadable:
+    return Unreadable(f"a {kind} file, which must be exported as JPEG or PNG")
+
+
 def read_file(path: Path) -> bytes:
+    if kind := UNDECODED.get(path.suffix.lower()):
+        raise _undecoded(kind)
     try:
         if not path.is_file():
             raise Unreadable("a link to a file that is not there" if path.is_symlink() else "not a regular file")
@@ -63,6 +88,8 @@ def decode(data: bytes | Image.Image, least_side: int = LEAST_SIDE) -> Picture:
     """Of a file's bytes, or of an image that the caller has opened, which is left as it is."""
     if not data:
         raise Unreadable("the file is empty")
+    if isinstance(data, bytes) and _is_dicom(data):
+        raise _undecoded("DICOM")
     too_large = f"over the limit of {MAX_PIXELS // 10**6} megapixels"
     try:
         image = Image.open(io.BytesIO(data), formats=FORMATS) if isinstance(data, bytes) else data

@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import Image
 
 from skinfold.datasets.source import ReadOptions
-from skinfold.datasets.walk import TABLE_SUFFIXES, files_under, walk
+from skinfold.datasets.walk import TABLE_SUFFIXES, suffix_of, walk
 from skinfold.errors import InputError
 from skinfold.files import absolute
 from skinfold.images.decode import Unreadable, read_file
@@ -48,12 +48,10 @@ def _is_named_bytes(given: object) -> bool:
 
 def _at(path: Path, options: ReadOptions) -> Iterator[Item]:
     if path.is_dir():
-        found = None
-        for found in (each for kind, each in files_under(path) if kind == "images"):
-            yield Item(str(found), found)
-        if found is None:
+        if not (images := walk(path).images):
             raise InputError(f"There is no image under {path}.")
-    elif path.suffix.lower() in TABLE_SUFFIXES:
+        yield from (Item(str(each), each) for each in images)
+    elif suffix_of(path) in TABLE_SUFFIXES:
         yield from _listed(path, options)
     else:
         yield Item(str(path), path if path.exists() or path.is_symlink() else Unreadable("there is no such file"))
@@ -61,14 +59,17 @@ def _at(path: Path, options: ReadOptions) -> Iterator[Item]:
 
 def _listed(path: Path, options: ReadOptions) -> Iterator[Item]:
     """An item for each row, in order, so that the answers line up with the table."""
-    from skinfold.datasets.matching import FileIndex, require_image_column  # pandas is slow to import
+    from skinfold.datasets.columns import named  # pandas is slow to import
+    from skinfold.datasets.matching import FileIndex, find_image_column, no_match, with_first_row
     from skinfold.datasets.table import read_table
 
-    table = read_table(path, options.sheet, options.encoding)
     contents = walk(absolute(options.images or path.parent))
     index = FileIndex(contents.images, contents.root)
-    column = require_image_column(path, table, index, options)
-    rows = [(1, column)] * bool(index.candidates(column)) + list(table[column].items())  # a list may have no header
-    for number, text, files in [(number, text, index.files(text, number)) for number, text in rows]:
+    table = with_first_row(read_table(path, options.sheet, options.encoding), index)
+    asked = options.image_column and named(table, options.image_column, "--image-column")
+    if not (column := find_image_column(table, index, asked)):
+        raise InputError(f"{no_match(path.name, table, index)} Give the folder of the images with --images DIR.")
+    rows = [(f"{path.name}, row {number}", text) for number, text in index.with_zeros(table[column.name]).items()]
+    for where, text, files in [(where, text, index.one(text, where)) for where, text in rows]:
         missing = Unreadable("listed in the table, but there is no such file")
-        yield Item(str(files[0]), files[0]) if files else Item(text or f"{path.name}, row {number}", missing)
+        yield Item(str(files[0]), files[0]) if files else Item(text or where, missing)

@@ -92,8 +92,9 @@ def _checked(dataset: Dataset, folder: Path) -> int:
     contents = walk(folder)
     listed = set()
     for path in (path for path in contents.tables if path.suffix == ".csv" and not path.name.startswith("hmnist_")):
-        if known := read_isic(table := read_table(path)):
-            listed |= set(table[known.image_column].map(image_id))
+        known = read_isic(table := read_table(path))
+        if (column := known.image_column if known else "isic_id") in table:
+            listed |= set(table[column].map(image_id))
     if missing := listed - {image_id(path.stem) for path in contents.images if path.stat().st_size}:
         raise Failed(f"{counted(len(missing), 'image')} in its table did not arrive, such as {min(missing)}")
     if not contents.images or not (listed or dataset.kaggle):

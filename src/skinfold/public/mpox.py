@@ -8,8 +8,9 @@ import pandas as pd
 from scipy.cluster.hierarchy import DisjointSet
 
 from skinfold.datasets import msld
-from skinfold.datasets.labels import OTHER, Positive, relabel
+from skinfold.datasets.labels import OTHER, Positive
 from skinfold.datasets.manifest import read_manifest
+from skinfold.datasets.resolver import for_a_study, read_labels
 from skinfold.datasets.source import ReadOptions
 from skinfold.errors import InputError
 from skinfold.public.merging import Merge
@@ -22,7 +23,9 @@ PUBLISHED = dict(zip(CLASSES, [339, 537], strict=True))
 def merge_mpox(paths: Sequence[Path]) -> Merge:
     """Mpox against the rest, without v2's Test folders, and byte-identical files once."""
     mpox = Positive([msld.MPOX])
-    manifest = read_manifest(paths, ReadOptions(), lambda found: relabel(found, {}, []), mpox, msld_v2_test=False)
+    manifest = read_manifest(
+        paths, ReadOptions(), lambda texts: for_a_study(read_labels(texts), (), mpox), msld_v2_test=False
+    )
     for name, source in manifest.sources.items():
         if not msld.versions_in(source.layout):
             raise InputError(f"{name} is not laid out as MSLD v1 or v2 is. To pool other data, give it to `run` too.")

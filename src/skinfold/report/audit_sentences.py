@@ -28,6 +28,8 @@ def audit_sentences(result: Audit, named: bool) -> list[str]:
 def grouping_sentences(result: Audit, named: bool) -> list[str]:
     names = source_names(result, named)
     without = [names[name] for name, source in result.provenance["sources"].items() if not source["grouping"]]
+    count = sum(source.get("without_id", 0) for source in result.provenance["sources"].values() if source["grouping"])
+    without += [counted(count, "other image" if without else "image")] * bool(count)
     return [
         f"There are no patient or lesion ids for {' or '.join(without)}. Photographs of one person that share no "
         "visible skin cannot be grouped there."

@@ -14,6 +14,7 @@ from skinfold.analysis.tables import analyse, check_analysis
 from skinfold.datasets.folders import split_named
 from skinfold.datasets.manifest import FIXED
 from skinfold.datasets.predictions import read_predictions
+from skinfold.datasets.renaming import alike_values, refuse_unmet
 from skinfold.errors import InputError, counted, nearest, quoted
 from skinfold.files import absolute, digest
 from skinfold.report.foreign import score_summary, write_score_report
@@ -73,12 +74,17 @@ def _read(request: Request) -> tuple[Foreign, list[str]]:
         raise InputError("Give at least one table.")
     tables = [read_predictions(path, request.options) for path in paths]
     tables.sort(key=lambda table: not table.grouping)  # the first gives the groups
-    found = line_up(tables, [classify(each, request) for each in tables], bool(request.recipe.analysis.baseline))
+    refuse_unmet(request.recipe.values, [each for table in tables for each in table.renamed])
+    classified = [classify(each, request) for each in tables]
+    found = line_up(tables, classified, bool(request.recipe.analysis.baseline))
+    without = sum(not each for each in tables[0].ids) * bool(tables[0].grouping)
+    notes = [f"{counted(without, 'case has', 'cases have')} no id."] * bool(without) + classified[0].notes
     grouped = f"grouped by {quoted(tables[0].grouping)}" if tables[0].grouping else "no patient or lesion ids"
     positive = f' The positive class is "{found.classes[1]}".' * (len(found.classes) == 2)
     models = counted(found.predictions["model"].nunique(), "model")
     request.progress.say(
         f"{counted(len(found.cases), 'case')} of {len(found.classes)} classes; {models}; {grouped}.{positive}\n"
+        + "".join(f"{note}\n" for note in [*notes, *alike_values(found.attributes.drop(columns="given_label"))])
     )
     return found, tables[0].grouping
 

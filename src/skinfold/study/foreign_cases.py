@@ -104,8 +104,9 @@ def _groups(paths: pd.Series, table: Predicted) -> np.ndarray:
     """Each is named for its first id, so that the order of the rows does not change the resamples."""
     is_one_kind = len(table.grouping) == 1
     ids = [[each.value if is_one_kind else f"{each.kind} {each.value}" for each in own] for own in table.ids]
+    keys = [[f"{each.kind} {each.key}" for each in own] for own in table.ids]
     names = pd.Series([min(own, default=f"~{path}") for own, path in zip(ids, paths, strict=True)])
-    return names.groupby(tied_by_ids(pd.DataFrame({"ids": ids}))).transform("min").to_numpy()
+    return names.groupby(tied_by_ids(pd.DataFrame({"ids": keys}))).transform("min").to_numpy()
 
 
 def _folds(texts: pd.Series) -> pd.Series:

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from skinfold.datasets.diagnoses import class_for, name_key, same_class
-from skinfold.datasets.labels import OTHER, Positive, find_class, is_negative, renamed, require_known
+from skinfold.datasets.diagnoses import name_key, same_class
+from skinfold.datasets.labels import OTHER, Positive, find_class, is_negative, require_known
 from skinfold.datasets.predictions import SEVERAL_MODELS, Predicted
-from skinfold.datasets.spelling import merge_spellings, spelling_key
+from skinfold.datasets.resolver import Classes
+from skinfold.datasets.spelling import spelling_key
 from skinfold.errors import InputError, quoted
 from skinfold.study.cohort import MAX_CLASSES
 from skinfold.study.request import Request
@@ -23,15 +24,17 @@ class Classified:
 
     classes: list[str]
     rows: pd.DataFrame
+    notes: list[str]
 
 
 def classify(table: Predicted, request: Request) -> Classified:
     rows, positive, has_many = table.rows, None, table.probabilities.shape[1] > 2
-    spelled = merge_spellings(rows["label"][rows["label"].ne("")].tolist(), name_key)[0]
-    mapped = renamed(spelled.values(), request.label_map(set(spelled.values()), request.recipe.labels))
+    read = request.labels_of(rows["label"], request.recipe.labels)
     if (detected := request.recipe.detected).asked:
-        table, mapped, positive = _pooled(table, mapped, detected)
-    labels = rows["label"].map({"": ""} | {text: mapped[name] for text, name in spelled.items()})
+        table, mapped, positive = _pooled(table, read.names, detected)
+        read = replace(read, names=mapped)
+    given = rows["label"].map({"": ""} | read.given)
+    labels = given.map({"": ""} | read.names)
     if not (names := sorted(set(labels) - {""})):
         raise InputError(f"{table.name} has no row with a label.")
     stated = _summing_to_one(table) if table.probabilities.shape[1] > 1 else _of_both(table, names, positive)
@@ -42,29 +45,30 @@ def classify(table: Predicted, request: Request) -> Classified:
     chosen = find_class(positive, stated.columns, "--positive") if positive else None
     is_merged = table.probabilities.shape[1] == 1 or chosen
 
-    def class_of(text: str, what: str) -> str:
-        if positive and detected.covers(text) and chosen:
-            return chosen
-        if found := class_for(text, list(stated)) or (is_merged and OTHER in stated and what == "label" and OTHER):
-            return found
-        remedy = f'Map it with --set "labels.{text}=CLASS", or leave its rows out with --set "labels.{text}=".'
+    matcher = Classes(list(stated), detected, chosen or "", OTHER if is_merged and OTHER in stated else "")
+    as_class = matcher.match(read)
+    for text in sorted(text for text in as_class if not as_class[text]):
         raise InputError(
-            f'{table.name} has the {what} "{text}", but probabilities only of {quoted(stated.columns)}. '
-            + (remedy if what == "label" else "Write the predictions as the labels are written, or remove that column.")
+            f'{table.name} has the label "{text}", but probabilities only of {quoted(stated.columns)}. '
+            f'Map it with --set "labels.{text}=CLASS", or leave its rows out with --set "labels.{text}=".'
         )
-
-    as_class = {"": ""} | {name: class_of(name, "label") for name in names}
-    as_label = {name_key(text): as_class[mapped[name]] for text, name in spelled.items()}
+    as_label = {name_key(text): name for text, name in as_class.items()}
     said = {
-        text: as_label.get(name_key(text)) or class_of(text, "prediction") for text in set(rows["predicted"]) - {""}
+        text: as_label.get(name_key(text)) or replace(matcher, rest="").class_of(text)
+        for text in set(rows["predicted"]) - {""}
     }
+    for text in sorted(text for text in said if not said[text]):
+        raise InputError(
+            f'{table.name} has the prediction "{text}", but probabilities only of {quoted(stated.columns)}. '
+            "Write the predictions as the labels are written, or remove that column."
+        )
     likeliest = stated.columns[stated.fillna(0).to_numpy().argmax(axis=1)]
     rows = rows.assign(
-        given_label=rows["label"].map({"": ""} | spelled),
-        label=labels.map(as_class),
+        given_label=given,
+        label=given.map(as_class).fillna("").astype(str),
         predicted=rows["predicted"].map(said).astype(object).fillna(pd.Series(likeliest, rows.index)).astype(str),
         reason=np.select(
-            [rows["label"].eq(""), labels.eq(""), stated.isna().any(axis=1)],
+            [given.eq(""), labels.eq(""), stated.isna().any(axis=1)],
             ["no label", "its class is left out", "no probabilities"],
             "",
         ),
@@ -72,12 +76,14 @@ def classify(table: Predicted, request: Request) -> Classified:
     if chosen and has_many:
         stated = pd.DataFrame({OTHER: 1 - stated[chosen], chosen: stated[chosen]})
         rows = rows.assign(**{name: rows[name].where(rows[name].eq(chosen), OTHER) for name in ("label", "predicted")})
+        matcher, as_class = replace(matcher, rest=OTHER), {k: v if v == chosen else OTHER for k, v in as_class.items()}
     classes = list(stated)
     if chosen:
         classes.sort(key=chosen.__eq__)
     elif not table.is_ours and table.probabilities.shape[1] > 1:
         classes = request.recipe.ordered(rows["label"].value_counts().reindex(classes, fill_value=0).to_dict())
-    return Classified(classes, rows.join(stated[classes].add_prefix("p_")))
+    notes = read.notes + matcher.contents(read, as_class, "row")
+    return Classified(classes, rows.join(stated[classes].add_prefix("p_")), notes)
 
 
 def _pooled(table: Predicted, mapped: dict[str, str], detected: Positive) -> tuple[Predicted, dict[str, str], str]:

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from skinfold.datasets.spelling import id_key
 from skinfold.errors import InputError, quoted
 from skinfold.files import Arrays, Record, digest
 from skinfold.images.store import ImageStore
@@ -21,11 +22,11 @@ def shared_ids(images: pd.DataFrame, seen: Fingerprints, answer: str | None) -> 
     """Rows with an id that the run's data has too. An id that is not global counts only if `answer` is "shared"."""
     theirs: dict[str, tuple[int, str]] = {}
     for row, ids in enumerate(seen.ids):
-        for source, _, name in (each.partition("\n") for each in ids):
+        for source, name in map(_parsed, ids):
             theirs.setdefault(name, (row, source))
     found, doubtful = [], set()
     for row, ids in enumerate(images["ids"]):
-        for source, _, name in (each.partition("\n") for each in ids):
+        for source, name in map(_parsed, ids):
             if name in theirs and (answer == "shared" or not (source or theirs[name][1])):
                 found.append((row, theirs[name][0], name.partition("\n")[0].replace("file name", "patient") + " id", 1))
             elif name in theirs and answer is None:
@@ -36,6 +37,12 @@ def shared_ids(images: pd.DataFrame, seen: Fingerprints, answer: str | None) -> 
             "means the same patient or lesion in both, or --ids separate if each numbers its own."
         )
     return pd.DataFrame(found, columns=_COLUMNS)
+
+
+def _parsed(text: str) -> tuple[str, str]:
+    """An id's source, and its kind with its key. A run of format 1 stored the id as it was typed."""
+    source, kind, value = text.split("\n", 2)
+    return source, f"{kind}\n{id_key(value)}"
 
 
 def shared_pixels(images: pd.DataFrame, seen: Fingerprints) -> pd.DataFrame:

@@ -1,8 +1,12 @@
 """Telling the user how their data was understood."""
 
+from collections import Counter
 from pathlib import Path
 
+import pandas as pd
+
 from skinfold.datasets.manifest import Manifest
+from skinfold.datasets.source import Entry, Source
 from skinfold.errors import counted
 from skinfold.report.audit_sentences import rejection_counts
 from skinfold.study import findings
@@ -12,9 +16,38 @@ from skinfold.study.cohort import Cohort
 def describe_sources(manifest: Manifest) -> list[str]:
     lines = []
     for name, source in manifest.sources.items():
-        ids = f"grouped by {source.grouping}" if source.grouping else "no patient or lesion ids"
-        lines.append(f"{name}: {counted(len(source.entries), 'image')}; {source.layout}; {ids}.")
+        lines.append(f"{name}: {counted(len(source.entries), 'image')}; {source.layout}; {_ids_of(source)}.")
+        lines += [f"  {line}" for line in source.reading]
+        lines += _examples(source, manifest.images[manifest.images["source"].eq(name)])
     return lines
+
+
+def _ids_of(source: Source) -> str:
+    if not source.grouping:
+        return "no patient or lesion ids"
+    ids = {(each.kind, each.key) for entry in source.entries for each in entry.ids}
+    kinds = Counter(kind for kind, _ in ids)
+    counts = [counted(kinds[kind], kind) for kind in ("patient", "lesion") if kinds[kind]]
+    counts += [f"{counted(source.without_id, 'image')} with no id"] * bool(source.without_id)
+    return f"grouped by {source.grouping}" + f" ({', '.join(counts)})" * bool(counts)
+
+
+def _examples(source: Source, images: pd.DataFrame) -> list[str]:
+    """Three rows as they were read, of different labels where there are as many."""
+    images = images[~images["augmented"]]
+    chosen = pd.concat([images.drop_duplicates("given_label"), images[:3]]).drop_duplicates("path")[:3]
+    entries = {str(entry.path): entry for entry in source.entries}
+    rows = [("For example", "label", "id")]
+    for each in chosen.itertuples():
+        label = each.given_label + f" as {each.label}" * (each.label != each.given_label)
+        ids = ", ".join(_as_written(one.value, entries[each.path]) for one in entries[each.path].group_ids)
+        rows.append((Path(each.path).name, label or "(none)", ids or "(none)"))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [f"    {name:<{widths[0]}}  {label:<{widths[1]}}  {ids}" for name, label, ids in rows] * (len(rows) > 1)
+
+
+def _as_written(value: str, entry: Entry) -> str:
+    return next((text for text in [*entry.columns.values(), *entry.path.parts] if text.casefold() == value), value)
 
 
 def describe_cohort(cohort: Cohort) -> list[str]:

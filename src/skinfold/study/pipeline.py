@@ -20,6 +20,7 @@ from skinfold.study.finished import finished_study, recall
 from skinfold.study.fits import SavedFits
 from skinfold.study.provenance import analysis_provenance
 from skinfold.study.request import Data, Request, RunKeywords, resolve
+from skinfold.study.rereading import with_its_own_images
 from skinfold.study.study_tables import study_tables
 from skinfold.threads import side_by_side
 
@@ -37,7 +38,10 @@ def run(data: Data, out: str | Path, **keywords: Unpack[RunKeywords]) -> Study:
     assert root
     with folder.claimed(root, "run", request.settings):
         finished = finished_study(root)
-        manifest = request.read_for_training(is_checked=bool(finished))
+        if finished and finished.provenance["trained_in_format"] == 1:
+            manifest = with_its_own_images(finished, request)
+        else:
+            manifest = request.read_for_training(is_checked=bool(finished))
         # Loading torch and trying the backbones takes one core, so the images are read meanwhile.
         members, cohort = side_by_side(
             lambda: None if finished else _tried_members(request, store.cache),

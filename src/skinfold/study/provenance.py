@@ -20,7 +20,10 @@ def provenance(cohort: Cohort, recipe: Recipe, seconds: dict[str, float]) -> dic
     common = common_provenance(cohort.fingerprint, cohort.classes, seconds)
     common["versions"] |= {name: metadata.version(name) for name in _FOR_IMAGES} | {"opencv": cv2.__version__}
     return common | {
-        "sources": {name: {"layout": s.layout, "grouping": s.grouping} for name, s in cohort.manifest.sources.items()},
+        "sources": {
+            name: {"layout": source.layout, "grouping": source.grouping, "without_id": source.without_id}
+            for name, source in cohort.manifest.sources.items()
+        },
         "distinct_files": len(cohort.distinct_files),
         "seed": recipe.seed,
         "recipe": recipe.model_dump(),

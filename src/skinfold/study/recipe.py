@@ -107,6 +107,7 @@ class Recipe(Table):
     search: SearchSettings
     members: dict[str, dict[str, Any]]
     labels: dict[str, str]
+    values: dict[str, dict[str, str]] = Field(default_factory=dict)
     weights: dict[str, str]
     published: Published | None = None
 

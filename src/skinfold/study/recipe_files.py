@@ -14,7 +14,7 @@ from skinfold.study.recipe import MemberRecipe, Recipe, architecture
 from skinfold.training.tuning import Range
 
 _BUILT_IN = Path(__file__).with_name("recipes")
-_NAMED_BY_USER = ("labels", "weights")  # tables whose keys may hold dots
+_NAMED_BY_USER = ("labels", "values", "weights")  # tables whose keys may hold dots
 
 
 def recipes() -> dict[str, str]:
@@ -113,6 +113,11 @@ def _override(settings: dict[str, Any], key: str, value: Any) -> None:
     if first == "members" and "." in rest:
         member, _, name = rest.rpartition(".")
         table = settings[first].setdefault(member, {})
+    elif first == "values" and "." in rest:
+        column, _, name = rest.partition(".")
+        table = settings[first].setdefault(column, {})
+    elif first == "values" and isinstance(value, str):
+        raise InputError(f'--set {key}: name the column and the value, as in --set "values.hospital.RLH=Royal London".')
     else:
         table, name = settings, key
         while "." in name and isinstance(table.get(name.partition(".")[0]), dict):

@@ -1,17 +1,18 @@
 """The arguments of the public functions, resolved."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 import pandas as pd
 
 from skinfold.analysis.tables import check_analysis
-from skinfold.datasets.labels import Positive, Relabel, read_label_map, relabel
+from skinfold.datasets.labels import read_label_map
 from skinfold.datasets.manifest import Manifest, attributes, read_manifest
+from skinfold.datasets.resolver import Labels, Resolution, Resolver, for_a_study, read_labels
 from skinfold.datasets.source import ReadKeywords, ReadOptions
 from skinfold.errors import InputError, quoted
 from skinfold.files import absolute, write_csv
@@ -86,6 +87,7 @@ class ScoreKeywords(AnalysisKeywords, total=False):
     label_column: str | None
     group_column: str | None
     label_map: str | Path | None
+    blank_ids: Literal["above", "none"] | None
     settings: Mapping[str, Any] | None
     quiet: bool
 
@@ -101,6 +103,7 @@ _KEYWORDS = {  # by the recipe key that each sets
     "search.trials": "trials",
     "folds_by": "folds_by",
 }
+_READ_KEYWORDS = set(ReadKeywords.__annotations__)
 _COLUMN_LISTS = tuple(AnalysisKeywords.__annotations__)
 
 
@@ -117,22 +120,25 @@ class Request:
     @property
     def settings(self) -> dict[str, Any]:
         """What makes one study another."""
-        unused = {"folds"} if self.recipe.folds_by else set()
+        unused = ["folds"] * bool(self.recipe.folds_by) + ["values"] * (not self.recipe.values)
         return self.recipe.model_dump(exclude={*FREE_SETTINGS, *unused})
 
-    def label_map(self, classes: set[str], settings: Mapping[str, str]) -> dict[str, str]:
-        """The user's file, then their `labels.OLD=NEW` settings."""
-        file = self.options.label_map
-        return (read_label_map(Path(file).expanduser(), self.options.encoding, classes) if file else {}) | {**settings}
+    def labels_of(self, texts: Iterable[str], settings: Mapping[str, str]) -> Labels:
+        """After the user's file, then their `labels.OLD=NEW` settings."""
 
-    def read(self, need_labels: bool, how: Relabel | None = None) -> Manifest:
+        def label_map(labels: set[str]) -> dict[str, str]:
+            file, encoding = self.options.label_map, self.options.encoding
+            return (read_label_map(Path(file).expanduser(), encoding, labels) if file else {}) | {**settings}
+
+        return read_labels(texts, label_map)
+
+    def read(self, need_labels: bool, resolve: Resolver | None = None) -> Manifest:
         recipe = self.recipe
 
-        def by_the_recipe(classes: set[str]) -> dict[str, str]:
-            return relabel(classes, self.label_map(classes, recipe.labels), recipe.classes)
+        def by_the_recipe(texts: list[str]) -> Resolution:
+            return for_a_study(self.labels_of(texts, recipe.labels), recipe.classes, recipe.detected)
 
-        how, positive = (how, Positive()) if how else (by_the_recipe, recipe.detected)
-        manifest = read_manifest(self.data, self.options, how, positive, need_labels, recipe.msld.v2_test)
+        manifest = read_manifest(self.data, self.options, resolve or by_the_recipe, need_labels, recipe.msld.v2_test)
         self.progress.say("\n".join(describe_sources(manifest)))
         return manifest
 
@@ -187,19 +193,21 @@ def resolve_for_run(
     saved: Mapping[str, Any], data: Data, out: str | Path, given: Mapping[str, Any]
 ) -> tuple[Request, dict[str, str]]:
     """A request with a finished run's recipe, and the label settings that were given for the new data."""
-    overrides = _overrides(given, only=("labels", "analysis", "weights", "workers", "precision", "resamples"))
+    overrides = _overrides(given, only=("labels", "values", "analysis", "weights", "workers", "precision", "resamples"))
     labels = {
         key.removeprefix("labels."): str(overrides.pop(key)) for key in list(overrides) if key.startswith("labels.")
     }
     of_its_own_table: dict[str, Any] = {"holdout_by": "", "folds_by": ""} | {
         f"analysis.{name}": [] for name in _COLUMN_LISTS
     }
-    recipe = overridden(deepcopy(dict(saved)), of_its_own_table | {"analysis.fold_tests": False} | overrides)
+    recipe = overridden(
+        deepcopy(dict(saved)) | {"values": {}}, of_its_own_table | {"analysis.fold_tests": False} | overrides
+    )
     return _request(data, out, given, ValidateKeywords, recipe), labels
 
 
 def resolve_for_scoring(tables: Data, out: str | Path, given: Mapping[str, Any]) -> Request:
-    overrides = _overrides(given, only=("labels", "analysis", "resamples"))
+    overrides = _overrides(given, only=("labels", "values", "analysis", "resamples"))
     return _request(tables, out, given, ScoreKeywords, load_recipe("default", overrides))
 
 
@@ -233,7 +241,7 @@ def _request(data: Data, out: str | Path | None, given: Mapping[str, Any], allow
         data=[data] if isinstance(data, str | Path) else list(data),
         out=None if out is None else absolute(out),
         recipe=recipe,
-        options=ReadOptions(**{each.name: given[each.name] for each in fields(ReadOptions) if each.name in given}),
+        options=ReadOptions(**{name: given[name] for name in _READ_KEYWORDS & given.keys()}, values=recipe.values),
         review=Path(given["review"]).expanduser() if given.get("review") else None,
         placement=Placement.asked(given),
         progress=Progress(given.get("quiet", False)),
