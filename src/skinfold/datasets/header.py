@@ -19,7 +19,7 @@ def find_header(rows: Rows) -> tuple[int, list[str]]:
         place for place, n in Counter(p for row in later for p in _filled(row)).items() if n > max(1, len(later) / 10)
     }
 
-    found = []
+    found: list[tuple[int, list[str]]] = []
     for number, row in rows.items():
         if _continues(rows, number):
             both = zip_longest(row, rows[number + 1], fillvalue="")

@@ -70,7 +70,7 @@ class Join:
             splits = rows[name].map(split_named)
         if self._has_splits and table.split and not any(role_of(name) is Role.SPLIT for name in rows):
             rows = rows.assign(split=table.split)
-        numbers, files = [], []
+        numbers, files = list[int](), list[str]()
         for number, text, split in zip(rows.index, self._index.with_zeros(table.rows[column]), splits, strict=True):
             where = f"{table.name}, row {number}"
             paths = self._index.near(table.path.parent, split).one(text, where)
