@@ -34,6 +34,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, nargs="*")
     parser.add_argument("--positive")
     parser.add_argument("--epochs", type=int)
+    parser.add_argument("--no-projection", action="store_true", help="on a GPU, skip timing the search")
     given = parser.parse_args()
     given.work.mkdir(parents=True)
     if not given.data:
@@ -54,6 +55,7 @@ def main() -> None:
     for number, backbones in enumerate(studies):
         flags = ["--trials=0", f"--epochs={epochs}", *(f"--set={each}" for each in AS_THE_LOOP)]
         study, whole, gib = run(f"study-{number}", backbones, *flags)
+        print(f"Seconds by stage: {study.provenance['seconds']}", file=sys.stderr)
         loop_training, loop_whole = time_loop(study, epochs, given.device, given.work / "jobs.json")
         training = study.provenance["seconds"]["fine-tuning"]
         rows.append(
@@ -64,7 +66,7 @@ def main() -> None:
     print(f"{machine()}; {study.provenance['hardware']['device']}; {len(study.originals):,} images")
     print(f"Seconds for {folds} folds of {epochs} epochs.", *study.provenance["notes"])
     print(pd.DataFrame(rows).round(2).to_string(index=False))
-    if given.device == "cuda":
+    if given.device == "cuda" and not given.no_projection:
         project(run("one-trial", RECIPE.backbones, "--trials=1", f"--epochs={RECIPE.search.epochs}")[0])
 
 
