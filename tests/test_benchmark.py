@@ -21,6 +21,7 @@ from skinfold.files import read_arrays
 from skinfold.images.decode import decode, to_square
 from skinfold.study import dealing, request, tuned
 from skinfold.study.recipe_files import load_recipe
+from skinfold.study.request import RunKeywords, resolve
 from skinfold.training.backbones import find_backbone
 from skinfold.training.finetune import FineTuner
 from skinfold.training.network import Blueprint
@@ -242,7 +243,8 @@ def test_a_setting_for_all_members_beats_their_own_and_leaves_the_search():
 
 
 def test_a_saved_recipe_is_the_same_recipe(benchmark):
-    assert load_recipe(benchmark.folder / "recipe.toml", {}).model_dump() == benchmark.provenance["recipe"]
+    again = resolve([], None, {"recipe": benchmark.folder / "recipe.toml"}, RunKeywords)
+    assert again.recipe.model_dump() == benchmark.provenance["recipe"]
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from making import TINY_FLAGS
 import skinfold
 from skinfold.errors import InputError
 from skinfold.study.recipe_files import load_recipe
+from skinfold.study.request import RunKeywords, resolve
 
 COMMAND = [sys.executable, "-m", "skinfold"]
 
@@ -69,7 +70,8 @@ def test_a_printed_recipe_is_the_recipe(tmp_path):
 
 
 def test_the_saved_recipe_repeats_the_study(study):
-    assert load_recipe(study.folder / "recipe.toml", {}).model_dump() == study.provenance["recipe"]
+    again = resolve([], None, {"recipe": study.folder / "recipe.toml"}, RunKeywords)
+    assert again.recipe.model_dump() == study.provenance["recipe"]
 
 
 def test_overrides_are_read_as_their_keys_need(tmp_path):

@@ -64,9 +64,7 @@ def test_the_positive_one_of_two_classes(counts, positive):
 
 
 def test_a_table_accounts_for_every_row_and_file(tmp_path):
-    text = (
-        "Image ID,Diagnosis,Patient ID,age\na,x,007,1\nold\\img\\B.jpg,y,007,2\nc.JPG,x,,3\ne,x,8,4\nf,,n/a,5\ng,y,,6\n"
-    )
+    text = "Image ID,Diagnosis,Patient ID,age\na,x,007,1\nold\\img\\B.jpg,y,007,2\nc.JPG,x,,3\ne,x,8,4\nf,,n/a,5\ng,y,?,6\n"
     manifest = read(listed(tmp_path, text, "abcdfg"))
     assert tied(manifest) == ["ab", "c", "g"]
     assert by_name(manifest.images, "columns")["a.jpg"] == {"Diagnosis": "x", "Patient ID": "007", "age": "1"}
@@ -200,6 +198,6 @@ def test_a_table_among_unrelated_photographs_does_not_claim_them(tmp_path):
 def test_folders_of_years_do_not_pass_for_classes_beside_a_column_that_may_be_the_label(tmp_path):
     scatter(tmp_path, "2023/a.jpg", "2024/b.jpg")
     (tmp_path / "t.csv").write_text("photo,Final diagnosis\na,mpox\nb,measles\n")
-    with pytest.raises(InputError, match='--label-column "Final diagnosis"'):
+    with pytest.raises(InputError, match='It could be "Final diagnosis"'):
         read(tmp_path)
     assert set(read(tmp_path, label_column="none").images["label"]) == {"2023", "2024"}

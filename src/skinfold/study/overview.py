@@ -67,6 +67,8 @@ def describe_cohort(cohort: Cohort) -> list[str]:
         lines.append(f"{counted(len(cohort.holdout), 'original is', 'originals are')} held out of the folds.")
     if len(cohort.classes) == 2:
         lines.append(f'The positive class is "{cohort.classes[1]}".')
+    elif len(cohort.classes) > 2:
+        lines.append(f"There are {len(cohort.classes):,} classes.")
     lines += cohort.manifest.notes
     lines += [f"Set aside {count:,}: {reason}." for reason, count in rejection_counts(findings.rejected_table(cohort))]
     for group, links in findings.chain_table(cohort).groupby("group"):
