@@ -73,7 +73,8 @@ def read_manifest(
     entries = _entries_once(sources)
     shared = _ids_are_shared(entries, options)
 
-    resolved = resolve([entry.label for _, entry in entries])
+    texts = [entry.label for _, entry in entries if not entry.augmented]  # so that counts are of photographs
+    resolved = resolve(texts + sorted({entry.label for _, entry in entries} - set(texts)))
     given = resolved.labels.given
     mpox = resolved.classes.get(given.get(msld.MPOX, ""), msld.MPOX)
     rows = [
