@@ -65,7 +65,7 @@ def test_the_positive_one_of_two_classes(counts, positive):
 
 def test_a_table_accounts_for_every_row_and_file(tmp_path):
     text = "Image ID,Diagnosis,Patient ID,age\n"
-        "a,x,007,1\nold\\img\\B.jpg,y,007,2\nc.JPG,x,,3\ne,x,8,4\nf,,n/a,5\ng,y,?,6\n"
+    text += "a,x,007,1\nold\\img\\B.jpg,y,007,2\nc.JPG,x,,3\ne,x,8,4\nf,,n/a,5\ng,y,?,6\n"
     manifest = read(listed(tmp_path, text, "abcdfg"))
     assert tied(manifest) == ["ab", "c", "g"]
     assert by_name(manifest.images, "columns")["a.jpg"] == {"Diagnosis": "x", "Patient ID": "007", "age": "1"}

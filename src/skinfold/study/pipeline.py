@@ -1,5 +1,6 @@
 """The main job, top to bottom."""
 
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -26,6 +27,9 @@ from skinfold.threads import side_by_side
 
 if TYPE_CHECKING:
     from skinfold.study.members import Members
+
+# torch hides this while it is imported, by a means that the thread which reads the images meanwhile can undo.
+warnings.filterwarnings("ignore", "Warning only once for all operators")
 
 
 def run(data: Data, out: str | Path, **keywords: Unpack[RunKeywords]) -> Study:
