@@ -96,7 +96,12 @@ def test_a_label_map_as_people_save_it(tmp_path, text):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("a,b\nmole,NV\nMole,MEL", "two classes"), ("class,ours\nNV,mole", "first column"), ("mole\nwart", "two columns")],
+    [
+        ("a,b\nmole,NV\nMole,MEL", "two classes"),
+        ("class,ours\nNV,mole", "first column"),
+        ("class,ours\nwart,wart\nNV,mole", "first column"),
+        ("mole\nwart", "two columns"),
+    ],
 )
 def test_an_ambiguous_label_map_is_refused(tmp_path, text, message):
     data = scatter(tmp_path / "data", "mole/1.png", "wart/2.png")

@@ -94,11 +94,11 @@ def test_a_yes_or_no_column_has_two_classes_however_it_is_written(tmp_path, labe
 
 
 def test_crosses_label_a_row_that_has_exactly_one(tmp_path):
-    rows = ["x,,1", "X,,0", ",✓,1", ",x,0", ",,1"] + ["x,,1"] * 6 + ["x,x,0"]
+    rows = ["x,,1", "X,,0", ",✓,1", ",x,0", ",,1"] + ["x,,1"] * 6 + ["x,x,0", "#N/A,x,1", "１,0e0,1"] + ["x,,1"] * 2
     text = ",Diagnosis,,\nimage,Nevus,Melanoma,biopsied\n" + "".join(f"n{n},{row}\n" for n, row in enumerate(rows))
-    manifest = read(listed(tmp_path, text, [f"n{n}" for n in range(12)]))
-    assert manifest.images["label"].tolist() == ["Nevus"] * 2 + ["Melanoma"] * 2 + ["Nevus"] * 6
-    assert [reason for _, reason in manifest.rejected] == ["no label"] * 2
+    manifest = read(listed(tmp_path, text, [f"n{n}" for n in range(16)]))
+    assert manifest.images["label"].tolist() == ["Nevus"] * 2 + ["Melanoma"] * 2 + ["Nevus"] * 9
+    assert [reason for _, reason in manifest.rejected] == ["no label"] * 3
 
 
 def test_flags_that_leave_many_rows_without_a_class_are_asked_about(tmp_path):

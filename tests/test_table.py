@@ -27,6 +27,7 @@ def table_of(tmp_path, text, encoding="utf-8", **options):
         "sep=;\n" + CLEAN.replace(",", ";"),
         "Clinic list,,\n\n" + CLEAN.replace("\n", "\n,,\n"),
         "Exported:,2024-01-01\n" + CLEAN,
+        "Photograph,,Patient\n" + CLEAN,
         "Lesions, by patient\n" + CLEAN.replace(",", ";"),
         CLEAN.replace("\n", ",,\n"),
         CLEAN.replace("p1\n", "p1\nimage,label,patient_id\n"),
@@ -60,6 +61,21 @@ def test_a_nameless_index_column_does_not_hide_the_header(tmp_path):
 def test_ambiguous_tables_name_the_cause(tmp_path, text, encoding, message):
     with pytest.raises(InputError, match=message):
         table_of(tmp_path, text, encoding)
+
+
+@pytest.mark.parametrize("form", ["{}\n{}\n", "{} \r\n\r\n{}", "{}\r{}", "[{},\n{}]"])
+def test_json_records_keep_their_numbers_as_written(tmp_path, form):
+    records = (
+        '{"image": "007", "id": 12345678901234567890, "dx": ["MEL"]}',
+        '{"image": "b", "dx": null, "at": {"mm": 1.50}}',
+    )
+    (tmp_path / "t.jsonl").write_bytes(form.format(*records).encode())
+    table = read_table(tmp_path / "t.jsonl")
+    assert [list(table), *table.to_numpy().tolist()] == [
+        ["image", "id", "dx", "at.mm"],
+        ["007", "12345678901234567890", "MEL", ""],
+        ["b", "", "", "1.50"],
+    ]
 
 
 def test_a_named_encoding_is_used(tmp_path):

@@ -64,8 +64,10 @@ def gather(
                 raise InputError(f'{error} If it has no labels or ids of these images, add --skip "{name}".') from None
             found, reason = [], UNRELATED
         aside += [(str(path), reason)] * bool(reason)
+        if are_given and all(table.rows.empty for table in found):
+            raise InputError(f"{name} has headings but no rows.")
         for table in found:
-            if reason := _reason_to_leave_open(table, options):
+            if (not are_given or len(found) > 1) and (reason := _reason_to_leave_open(table, options)):
                 aside.append((str(path.with_name(table.name.rpartition("/")[2])), reason))
             else:
                 tables.append(table)

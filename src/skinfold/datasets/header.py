@@ -4,6 +4,8 @@ from collections import Counter
 from itertools import zip_longest
 from statistics import median_high
 
+from skinfold.datasets.columns import Role, role_of
+
 Rows = dict[int, list[str]]  # by row number, without the blank ones
 
 
@@ -24,6 +26,8 @@ def find_header(rows: Rows) -> tuple[int, list[str]]:
         if _continues(rows, number):
             both = zip_longest(row, rows[number + 1], fillvalue="")
             number, row = number + 1, [lower or upper for upper, lower in both]
+        if usual - set(_filled(row)) and _names_columns(rows, number + 1):  # it only spans the next row's headings
+            continue
         if _filled(row)[-1] >= reach and len(_filled(row)) >= enough and not row[0].startswith("# "):
             # A legend can be as full as a row of crosses, but it does not name all of their columns.
             unnamed = len(usual - set(_filled(row)))
@@ -44,6 +48,11 @@ def _continues(rows: Rows, number: int) -> bool:
         return False
     first = _filled(upper)[0]
     return lower[first : first + 1] in ([""], [upper[first]]) and _is_of_headings(rows, number + 1)
+
+
+def _names_columns(rows: Rows, number: int) -> bool:
+    is_known = any(role_of(cell) in (Role.LABEL, Role.PATIENT, Role.LESION) for cell in rows.get(number, []))
+    return is_known and all(rows[number][:1]) and _is_of_headings(rows, number)
 
 
 def _is_of_headings(rows: Rows, number: int) -> bool:

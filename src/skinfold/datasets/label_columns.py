@@ -9,7 +9,7 @@ from skinfold.datasets.diagnoses import nature_of
 from skinfold.datasets.isic import read_isic
 from skinfold.datasets.source import ReadOptions
 from skinfold.datasets.spelling import whole_number
-from skinfold.datasets.values import as_levels, is_dated, is_numeric
+from skinfold.datasets.values import as_levels, as_numbers, is_dated, is_numeric
 from skinfold.errors import InputError, counted, quoted
 
 _LABEL_WORDS = {"label", "class", "dx", "diagnosis", "diagnoses", "histology", "histopathology", "pathology", "truth"}
@@ -23,6 +23,7 @@ _LAYOUTS = {  # by the squeezed headings of their classes
 }
 _ONE_EACH = 0.8  # of the rows; with fewer, the flags may be findings, or a row of zeros a class of its own
 _MOST_CLASSES = 200
+_SPOILT = 2  # so that its row has not exactly one mark
 
 
 @dataclass(frozen=True)
@@ -101,9 +102,11 @@ def question(table: pd.DataFrame, candidates: list[str], has_folders: bool, noun
     """It never picks one, since whoever follows advice to the letter trains on whatever it names."""
     listed = "; ".join(shown(table[name], noun) for name in candidates[:6])
     more = f"; and {counted(len(candidates) - 6, 'more column')}" * (len(candidates) > 6)
+    crosses = [name for name in _flags(table[candidates]) if nature_of(name)]
     return InputError(
         f"No column is clearly the label. It could be {listed}{more}. Name it with --label-column NAME"
         + (", or use --label-column none if the folders are the classes." if has_folders else ".")
+        + f' Where each class has a column, name them all, as in "{",".join(crosses)}".' * (len(crosses) > 1)
     )
 
 
@@ -121,12 +124,14 @@ def _asked_for(table: pd.DataFrame, name: str) -> Labels | None:
 
 
 def _flags(table: pd.DataFrame, keep_blank: bool = False) -> pd.DataFrame:
+    """The columns of marks, as 1 and 0. Under a diagnosis a few other cells may stand, and spoil only their rows."""
     found = {}
     for name, column in table.items():
         if len(texts := column.unique()) <= len(_FLAGS) and (keep_blank or any(texts) or nature_of(name)):
-            flags = {text: _FLAGS.get(whole_number(text).casefold()) for text in texts}
-            if None not in flags.values():
-                found[name] = column.map(flags).to_numpy(int)
+            numbers = as_numbers(pd.Series(texts, texts))
+            flags = column.map(numbers[numbers.isin([0, 1])].to_dict()).fillna(column.str.casefold().map(_FLAGS))
+            if flags.isna().sum() <= max(1, len(column) / 20) * bool(nature_of(name) and flags.eq(1).any()):
+                found[name] = flags.fillna(_SPOILT).to_numpy(int)
     return pd.DataFrame(found, table.index)
 
 

@@ -17,7 +17,7 @@ _ANY_CANCER = ("malignant", "cancer")
 _NEGATIVE = re.compile(r"others?|normal|healthy|benign|controls?|neg(ative)?|false|absent|0|no|non.+|not(?!e).+")
 
 
-def read_label_map(path: Path, encoding: str, classes: Iterable[str]) -> dict[str, str]:
+def read_label_map(path: Path, encoding: str, classes: Collection[str]) -> dict[str, str]:
     """The class that a table of two columns gives each of `classes` that it lists. Headings are optional."""
     table = read_table(path, encoding=encoding)
     if table.shape[1] < 2:
@@ -32,9 +32,11 @@ def read_label_map(path: Path, encoding: str, classes: Iterable[str]) -> dict[st
                 "Put each of the data's labels in the first column, once, and its class in the second."
             )
     found = {name: listed[key] for name in classes if (key := same_class(name, listed))}
-    if not found:
+    in_second = [name for name in classes if same_class(name, listed.values())]
+    is_reversed = spelling_key(first[0]) in ("class", "new", "newlabel", "to") and len(in_second) > len(found)
+    if not found or is_reversed:
         raise InputError(
-            f"The first column of {path.name} has none of the data's labels ({quoted(sorted(classes))}). "
+            f"The first column of {path.name} should have the data's labels ({quoted(sorted(classes))}). "
             "Put those first, and their classes second."
         )
     return found

@@ -86,9 +86,9 @@ def _text(path: Path, encoding: str) -> str:
 def _json_frame(path: Path, text: str) -> pd.DataFrame:
     """Of a list of records, or of one record a line. Numbers stay as they were written."""
     _check_size(path, 0, text.count(":"))
-    lines = [text] if text.lstrip().startswith("[") else filter(str.strip, text.split("\n"))
-    parsed = [json.loads(line, parse_int=str, parse_float=str, parse_constant=str) for line in lines]
-    records = parsed[0] if len(parsed) == 1 and isinstance(parsed[0], list) else parsed
+    if not text.lstrip().startswith("["):  # as a list with the same lines, so that an error names the right one
+        text = "[" + re.sub(r"(?<=\S)(?=[ \t]*[\r\n])", ",", text.rstrip()) + "]"
+    records = json.loads(text, parse_int=str, parse_float=str, parse_constant=str)
     if not records or not all(isinstance(each, dict) for each in records):
         raise InputError(f"{path.name} is not a list of records. Give it one record a row, or save it as CSV.")
     frame = pd.json_normalize(records).map(_json_cell).astype(str).rename(columns=tidy)
