@@ -50,6 +50,36 @@ def test_the_sheets_of_a_workbook_and_several_given_tables_are_joined(tmp_path):
         assert labels(manifest) == LABELS and tied(manifest) == ["ab", "cd"] and len(manifest.sources) == 1
 
 
+@pytest.mark.parametrize(
+    ("ours", "name", "theirs"),
+    [("specimen", "lab_csv", "specimen"), ("case_id", "cases_csv", "id"), ("visit_no", "lab_csv", "Visit No.")],
+)
+def test_any_shared_id_joins_but_a_row_counter_does_not(tmp_path, ours, name, theirs):
+    listed(tmp_path, f"id,image,{ours}\n1,a,3\n2,b,3\n3,c,1\n4,d,2\n")
+    write(tmp_path, **{name: f"{theirs},dx,patient\n1,nevus,p\n2,nevus,p\n3,melanoma,q\n"})
+    assert labels(read(tmp_path)) == LABELS and tied(read(tmp_path)) == ["ab", "cd"]
+
+
+def test_clinics_that_number_their_patients_alike_are_asked_about(tmp_path):
+    scatter(tmp_path, "Oslo/a.jpg", "Lima/b.jpg")
+    write(tmp_path, Oslo__t_csv="image,label,patient\na,x,1", Lima__t_csv="image,label,patient\nb,y,1")
+    with pytest.raises(InputError, match='"Lima", "Oslo" use the same patient ids'):
+        read(tmp_path)
+    assert (tied(read(tmp_path, ids="shared")), tied(read(tmp_path, ids="separate"))) == (["ab"], ["a", "b"])
+
+
+def test_a_label_column_that_is_mostly_blank_beside_a_full_one_is_asked_about(tmp_path):
+    listed(tmp_path, "image,diagnosis,Impression\na,melanoma,melanoma\nb,,melanoma\nc,,nevus\nd,,nevus")
+    with pytest.raises(InputError, match=r'"Impression" .filled for 4 images.*"diagnosis" .filled for 1 image'):
+        read(tmp_path)
+
+
+def test_folders_are_not_classes_beside_a_table_whose_headings_and_names_are_all_unknown(tmp_path):
+    scatter(tmp_path, "2023/a.jpg", "2024/b.jpg")
+    with pytest.raises(InputError, match=r"t\.csv may describe these images"):
+        read(write(tmp_path, t_csv="Bild;Befund\nDSC1;Melanom\nDSC2;Naevuszellnaevus"))
+
+
 def test_lesions_numbered_within_patients_join_by_both_ids(tmp_path):
     listed(tmp_path, "image,patient,lesion_id\na,p,1\nb,p,1\nc,p,2\nd,q,1\n")
     assert labels(read(write(tmp_path, x_csv="lesion_id,patient,dx\n1,q,nevus\n2,p,nevus\n1,p,melanoma"))) == LABELS

@@ -5,7 +5,8 @@ An id that is lost puts one patient on both sides of a split, and nothing later 
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 
 import pandas as pd
@@ -88,6 +89,21 @@ def find_ids(table: pd.DataFrame, options: ReadOptions) -> tuple[list[list[Id]],
             if text:
                 row.append(Id(kind, text, universal=bool(_ISIC_ID.fullmatch(text))))
     return ids, list(values)
+
+
+def are_shared(rows: Iterable[tuple[str, list[Id]]], options: ReadOptions) -> bool:
+    """Whether the user says that an id means the same in every source. They are asked if two sources use one."""
+    users = defaultdict(set)
+    for source, ids in rows if options.ids is None else ():
+        for each in (each for each in ids if not each.universal):
+            users[each.kind, each.key].add(source)
+    if clashes := sorted(each for each, names in users.items() if len(names) > 1):
+        raise InputError(
+            f"{quoted(sorted(users[clashes[0]]))} use the same {clashes[0][0]} ids "
+            f"({quoted((key for _, key in clashes), 3)}). Use --ids shared if an id means the same "
+            "in every source, or --ids separate if each source numbers its own."
+        )
+    return options.ids == "shared"
 
 
 def _in_full(column: pd.Series, where: str) -> pd.Series:

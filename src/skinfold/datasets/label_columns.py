@@ -14,6 +14,18 @@ from skinfold.errors import InputError, counted, quoted
 
 _LABEL_WORDS = {"label", "class", "dx", "diagnosis", "diagnoses", "histology", "histopathology", "pathology", "truth"}
 _NOT_LABEL_WORDS = {"type", "date", "id", "by", "method"}
+_ORIGIN_WORDS = {
+    "hospital",
+    "centre",
+    "center",
+    "source",
+    "dataset",
+    "camera",
+    "device",
+    "fold",
+    "attribution",
+    "license",
+}
 _NOT_CLASS_WORDS = {"male", "female", "train", "test", "left", "right"}
 _FLAGS = dict.fromkeys(["1", "true", "yes", "y", "x", "×", "✓", "✔", "✗", "+", "*"], 1)
 _FLAGS |= dict.fromkeys(["0", "false", "no", "n", "", "-"], 0)
@@ -84,7 +96,7 @@ def possible_labels(table: pd.DataFrame) -> list[str]:
         return 2 <= levels.nunique() <= min(most, max(2, len(levels) / 2)) and not is_dated(levels)
 
     is_open = {name: not role_of(name) or "type" in words_of(name) - {"skin"} for name in table}
-    return [name for name in table if is_open[name] and has_classes(table[name])]
+    return [name for name in table if is_open[name] and not words_of(name) & _ORIGIN_WORDS and has_classes(table[name])]
 
 
 def are_diagnoses(column: pd.Series) -> bool:

@@ -9,14 +9,16 @@ import pandas as pd
 
 from skinfold.datasets import label_columns
 from skinfold.datasets.columns import Role, named, role_of, shown, squeezed
+from skinfold.datasets.diagnoses import nature_of, same_class
 from skinfold.datasets.folders import group_by_folder, read_folders, split_named, split_of
 from skinfold.datasets.gathering import UNRELATED, Table, mentions_images
-from skinfold.datasets.ids import find_ids, id_columns, may_be_id
+from skinfold.datasets.ids import are_shared, find_ids, id_columns, may_be_id
 from skinfold.datasets.label_columns import are_diagnoses, follows, likely_labels, possible_labels
 from skinfold.datasets.matching import FileIndex, file_name_columns, no_match
 from skinfold.datasets.relations import Join, Part
 from skinfold.datasets.renaming import alike_values, with_values
-from skinfold.datasets.source import Entry, ReadOptions, Source
+from skinfold.datasets.source import Entry, Id, ReadOptions, Source
+from skinfold.datasets.values import is_numeric
 from skinfold.datasets.walk import LOOSE_SUFFIXES, NOTE, Contents, suffix_of
 from skinfold.errors import InputError, counted, quoted
 
@@ -38,6 +40,7 @@ def read_joined(join: Join, contents: Contents, index: FileIndex, options: ReadO
     columns = join.columns
     labels, used = _labels(join, folder_labels.reindex(columns.index, fill_value=""), options)
     ids, grouping = find_ids(columns.drop(columns=used, errors="ignore"), options)
+    ids = _within_folders(ids, join, set() if labels is None else set(labels), options)
 
     names = ", ".join(part.table.name for part in join.parts)
     known = dict.fromkeys(part.labels.layout for part in join.parts if part.labels and part.labels.layout)
@@ -91,6 +94,7 @@ def account_for_unjoined(join: Join, index: FileIndex, options: ReadOptions) -> 
         ids = [name for name in table.rows if may_be_id(name) and table.rows[name].nunique() > 1]
         is_long = len(table.rows) >= min(len(index.files), max(12, len(index.files) / 10))  # not a list of classes
         has_labels = any(role_of(name) is Role.LABEL for name in table.rows) or bool(likely_labels(table.rows))
+        ids += [name for name, own in table.rows.items() if own.is_unique and not is_numeric(own) and not role_of(name)]
         if join.labels is not None and _is_of_other_images(table, names, join, index, options):
             aside.append((table, "a table of other images, which are not here"))
         elif names and (not is_loose or len(table.rows) > 1):
@@ -98,7 +102,7 @@ def account_for_unjoined(join: Join, index: FileIndex, options: ReadOptions) -> 
         elif is_loose and mentions_images(table.path, index):
             raise _stop(f"{table.name} mentions these images or their ids, but is not a table of them.", table)
         elif id_columns(table.rows, options) or (not is_loose and is_long and (ids or has_labels)):
-            example = f" It has {shown(table.rows[ids[0]], 'row')}." if ids else ""
+            example = f" It has {shown(table.rows[ids[0]], 'row')}; an id joins under one heading." if ids else ""
             problem = f"{table.name} may describe these images, but names none and shares no id with another table."
             raise _stop(problem + example, table)
         else:
@@ -156,6 +160,10 @@ def _labels(join: Join, folders: pd.Series, options: ReadOptions) -> tuple[pd.Se
         return None, []
     if are_classes and labels.ne("").any() and not are_diagnoses(labels) and not follows(labels, folders):
         raise label_columns.question(pd.DataFrame({",".join(used): labels}), [",".join(used)], True)
+    is_known = any(part.labels and part.labels.layout for part in join.parts)
+    fuller = [name for name in likely_labels(others) if others[name].ne("").sum() > 2 * labels.ne("").sum()]
+    if fuller and len(used) == 1 and not is_known:
+        raise label_columns.question(others.assign(**{used[0]: labels}), [*fuller, *used], has_folders)
     bare = labels.index.difference([file for part in join.parts if part.labels for file in part.files])
     for name in likely_labels(others.loc[bare]) if join.labels is not None else []:
         if others[name].drop(index=bare).eq("").all():
@@ -164,6 +172,24 @@ def _labels(join: Join, folders: pd.Series, options: ReadOptions) -> tuple[pd.Se
                 f'labels one heading in every table or, to use only the first, add --label-column "{",".join(used)}".'
             )
     return labels, used
+
+
+def _within_folders(ids: list[list[Id]], join: Join, labels: set[str], options: ReadOptions) -> list[list[Id]]:
+    """Tables in folders of their own, other than those of splits or classes, may be clinics that number alike."""
+    folder_of: dict[str, str] = {}
+    for part in (part for part in reversed(join.parts) if part.image_column):
+        folder, name = part.table.name.rpartition("/")[0], part.table.path.parent.name
+        is_clinic = not (split_named(name) or nature_of(name) or same_class(name, labels))
+        folder_of |= dict.fromkeys(part.files, folder * is_clinic)
+    folders = [folder_of.get(path, "") for path in join.cells.index]
+    if len(set(folders) - {""}) < 2 or are_shared(zip(folders, ids, strict=True), options):
+        return ids
+    return [
+        [each if each.universal else replace(each, value=f"{folder}/{each.key}") for each in own]
+        if options.ids == "separate"
+        else own
+        for folder, own in zip(folders, ids, strict=True)
+    ]
 
 
 def _same(column: pd.Series, folders: pd.Series) -> bool:

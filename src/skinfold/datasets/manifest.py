@@ -1,13 +1,13 @@
 """Pooling folders and tables into one manifest: a row for each readable image, a reason for the rest."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
 
 from skinfold.datasets import msld
+from skinfold.datasets.ids import are_shared
 from skinfold.datasets.resolver import Resolver
 from skinfold.datasets.source import Entry, ReadOptions, Source
 from skinfold.datasets.sources import read_sources
@@ -71,7 +71,7 @@ def read_manifest(
     sources = dict(zip(_source_names(list(read)), read.values(), strict=True))
     _refuse_unused(options, paths, sources)
     entries = _entries_once(sources)
-    shared = _ids_are_shared(entries, options)
+    shared = are_shared(((name, entry.ids) for name, entry in entries), options)
 
     texts = [entry.label for _, entry in entries if not entry.augmented]  # so that counts are of photographs
     resolved = resolve(texts + sorted({entry.label for _, entry in entries} - set(texts)))
@@ -141,21 +141,3 @@ def _entries_once(sources: dict[str, Source]) -> list[tuple[str, Entry]]:
             if first is not entry:
                 raise InputError(f'"{first_name}" and "{name}" both hold {entry.path}. Give each image once.')
     return list(seen.values())
-
-
-def _ids_are_shared(entries: list[tuple[str, Entry]], options: ReadOptions) -> bool:
-    if options.ids not in (None, "shared", "separate"):
-        raise InputError(f'--ids is "shared" or "separate", not "{options.ids}".')
-    if options.ids is None:
-        users = defaultdict(set)
-        for name, entry in entries:
-            for each in entry.ids:
-                if not each.universal:
-                    users[replace(each, value=each.key)].add(name)
-        if clashes := sorted(each for each, names in users.items() if len(names) > 1):
-            raise InputError(
-                f"{quoted(sorted(users[clashes[0]]))} use the same {clashes[0].kind} ids "
-                f"({quoted((each.value for each in clashes), 3)}). Use --ids shared if an id means the same "
-                "in every source, or --ids separate if each source numbers its own."
-            )
-    return options.ids == "shared"

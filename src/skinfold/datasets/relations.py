@@ -21,6 +21,7 @@ from skinfold.datasets.values import is_blank
 from skinfold.errors import InputError, counted, quoted
 
 _LABEL = "\0label"  # a column that no table can have
+_KEY_ROLES = (None, Role.PATIENT, Role.LESION)
 
 
 @dataclass
@@ -125,28 +126,17 @@ class Join:
 
     def _keys_of(self, table: Table) -> dict[str, str]:
         """The id that tells the table's rows apart, or else all that it shares with the join."""
-        rows, ours = table.rows, [name for name in self.columns if self._is_id(name)]
-        shared = {}
-        for name in rows:
-            theirs, twin = set(id_keys(rows[name])) - {""} if self._is_id(name) else set(), self._twin(name, rows)
-            is_bare = squeezed(name) in ("id", "no", "nr", "number", "name", "code")
-            subject = squeezed(re.sub(r"s?(\.\w+)?$", "", re.split("/|: ", table.name)[-1]))
-            for own in ours if theirs else []:
-                values = set(id_keys(self.cells[own])) - {""}
-                are_codes = not all(map(str.isdecimal, theirs)) or min(map(len, theirs)) > 4
-                if is_bare and not are_codes:  # in each table, it may count that table's own rows
-                    is_same = squeezed(own) in (subject, subject + squeezed(name)) or (own == twin and theirs == values)
-                else:
-                    is_same = own == twin or (are_codes and len(theirs & values) > min(len(theirs), len(values)) / 2)
-                if is_same and theirs & values and (name not in shared or (own == twin) != is_bare):
-                    shared[name] = own
+        rows, shared = table.rows, {}
+        ours = {name: set(id_keys(self.cells[name])) - {""} for name in self.columns if role_of(name) in _KEY_ROLES}
+        for name in (name for name in rows if role_of(name) in _KEY_ROLES):
+            if may_be_id(name) or _is_unique(rows[name]) or name == find_column(rows, self._options.group_column):
+                theirs, twin = set(id_keys(rows[name])) - {""}, self._twin(name, rows)
+                same = [own for own in ours if _is_same_id(table, name, theirs, own, ours[own], own == twin)]
+                shared |= {name: min(same, key=lambda own: (own == twin) == _is_bare(name))} if same else {}
         certain = id_columns(rows, self._options)
         shared = {name: own for name, own in shared.items() if name in certain} or shared
-        unique = [name for name in shared if not id_keys(rows[name]).loc[lambda each: each.ne("")].duplicated().any()]
-        return {unique[-1]: shared[unique[-1]]} if unique else shared
-
-    def _is_id(self, name: str) -> bool:
-        return may_be_id(name) or bool(squeezed(name) and squeezed(name) == squeezed(self._options.group_column or ""))
+        unique = sorted((name for name in shared if _is_unique(rows[name])), key=_is_bare)
+        return {unique[0]: shared[unique[0]]} if unique else shared
 
     def _twin(self, name: str, rows: pd.DataFrame) -> str | None:
         """The join's column of that name or, for a table's only patient or lesion id, the join's only one."""
@@ -203,6 +193,26 @@ class Join:
 
     def _conflict(self, what: str, file: str, part: Part) -> InputError:
         return InputError(f"{what}, as for {Path(file).name}. Correct it, or leave it out with {part.table.to_skip}.")
+
+
+def _is_unique(column: pd.Series) -> bool:
+    return id_keys(column).loc[lambda each: each.ne("")].is_unique
+
+
+def _is_bare(heading: str) -> bool:
+    """Whether it does not say what it numbers, which in each table may be that table's own rows."""
+    return bool(re.fullmatch(r"id|no|nr|number|name|code|index|row|(column|unnamed)\d+|", squeezed(heading)))
+
+
+def _is_same_id(table: Table, name: str, theirs: set[str], own: str, ours: set[str], are_twins: bool) -> bool:
+    """Small numbers overlap by chance, so for those the headings must agree. The `id` of cases.csv is a `case_id`."""
+    if not theirs & ours:
+        return False
+    are_codes = all(re.search(r"\d", each) and (len(each) > 4 or not each.isdecimal()) for each in theirs)
+    if _is_bare(name) and all(map(str.isdecimal, theirs)) and not are_codes:
+        subject = squeezed(re.sub(r"s?(\.\w+)?$", "", re.split("/|: ", table.name)[-1]))
+        return squeezed(own) in (subject, subject + squeezed(name)) or (are_twins and theirs == ours)
+    return are_twins or (are_codes and len(theirs & ours) > min(len(theirs), len(ours)) / 2)
 
 
 Key = Callable[[pd.Series], pd.Series]

@@ -29,6 +29,8 @@ class ReadOptions:
     values: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        if self.ids not in (None, "shared", "separate"):
+            raise InputError(f'--ids is "shared" or "separate", not "{self.ids}".')
         if self.blank_ids not in (None, "above", "none"):
             raise InputError(f'--blank-ids is "above" or "none", not "{self.blank_ids}".')
 

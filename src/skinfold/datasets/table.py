@@ -91,9 +91,16 @@ def _json_frame(path: Path, text: str) -> pd.DataFrame:
     records = json.loads(text, parse_int=str, parse_float=str, parse_constant=str)
     if not records or not all(isinstance(each, dict) for each in records):
         raise InputError(f"{path.name} is not a list of records. Give it one record a row, or save it as CSV.")
-    frame = pd.json_normalize(records).map(_json_cell).astype(str).rename(columns=tidy)
+    frame = pd.json_normalize(list(map(_unwrapped, records))).map(_json_cell).astype(str).rename(columns=tidy)
     _refuse_repeated(path, list(frame.columns))
     return frame.set_axis(range(1, len(frame) + 1))
+
+
+def _unwrapped(value: Any) -> Any:
+    """Labelling tools nest a record's one answer in lists."""
+    if isinstance(value, dict):
+        return {key: _unwrapped(each) for key, each in value.items()}
+    return _unwrapped(value[0]) if isinstance(value, list) and len(value) == 1 else value
 
 
 def _json_cell(value: Any) -> str:
