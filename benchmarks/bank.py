@@ -1,4 +1,4 @@
-"""One training side of a dataset and its cached features, for trying ideas on inner folds."""
+"""One training set of a dataset and its cached features, for trying ideas on inner folds."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -10,11 +10,11 @@ import skinfold
 from skinfold.cache import Cache
 from skinfold.files import digest
 from skinfold.images.store import ImageStore, square_view
+from skinfold.members.backbones import find_backbone
+from skinfold.members.device import choose_device
+from skinfold.members.frozen.features import Extractor
+from skinfold.splits.training_sets import TrainingSet
 from skinfold.threads import in_threads
-from skinfold.training.backbones import find_backbone
-from skinfold.training.device import choose_device
-from skinfold.training.features import Extractor
-from skinfold.training.head import TrainingSide
 
 NETWORKS = {
     "dino": "vit_small_patch14_dinov2.lvd142m",
@@ -27,7 +27,7 @@ MOST_OF_A_CLASS = 550  # of HAM10000, to save time
 
 
 class Bank:
-    """Fold 1's training side under seed 0."""
+    """Fold 1's training set under seed 0."""
 
     def __init__(self, name: str, data: Path, work: Path) -> None:
         folders, options, _ = SETS[name]
@@ -39,7 +39,7 @@ class Bank:
             rows = rows[rows["group"].isin(groups.index[is_kept])]
         labels, self.classes = rows["label"].factorize(True)
         subclasses = rows.get("given_label", rows["label"]).factorize(True)[0]
-        self.side = TrainingSide(np.arange(len(rows)), labels, subclasses, rows["fold"].to_numpy(int))
+        self.side = TrainingSet(np.arange(len(rows)), labels, subclasses, rows["fold"].to_numpy(int))
         self._store = ImageStore(Cache())
         self._keys = [self._store.scan(Path(path)).key for path in rows["path"]]
 

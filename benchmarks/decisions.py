@@ -11,9 +11,9 @@ from scipy.special import softmax
 from sklearn.metrics import accuracy_score, precision_recall_curve
 from timing import machine
 
-from skinfold.decisions.decider import Decider, Policy
-from skinfold.decisions.ensemble import EnsembleSettings, greedy_weights
+from skinfold.decisions.ensemble import Ensemble, Policy
 from skinfold.decisions.precision import Targets
+from skinfold.decisions.weights import EnsembleSettings, greedy_weights
 
 
 def simulated(members: int, images: int, classes: int) -> tuple[np.ndarray, np.ndarray]:
@@ -57,7 +57,7 @@ def main() -> None:
         logits, labels = simulated(7, images, 2)
         compare(
             f"4,096 weightings of 7 members on {images:,} images, with temperatures and thresholds",
-            lambda logits=logits, labels=labels: Decider.fit(logits, labels, policy),
+            lambda logits=logits, labels=labels: Ensemble.fit(logits, labels, policy),
             lambda logits=logits, labels=labels: looped_search(softmax(logits, axis=2)[..., 1], labels),
         )
     logits, labels = simulated(27, 20_000, 7)

@@ -16,8 +16,8 @@ import pandas as pd
 from timing import cost_of, machine
 
 import skinfold
-from skinfold.study.recipe_files import load_recipe
-from skinfold.study.synthetic import draw_dataset
+from skinfold.datasets.synthetic import draw_dataset
+from skinfold.recipe.files import load_recipe
 
 RECIPE = load_recipe("mpox-benchmark", {})
 STUDIES = {  # the studies to time, their folds and their epochs

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, ScalarFormatter
 
 import skinfold
-from skinfold.report.style import GREY, GRID, INK, styled
+from skinfold.report.figures.style import GREY, GRID, INK, styled
 
 PEER = "fastai"
 

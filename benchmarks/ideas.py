@@ -1,4 +1,4 @@
-"""What each idea for accuracy is worth, on the inner folds of one training side.
+"""What each idea for accuracy is worth, on the inner folds of one training set.
 
 python benchmarks/ideas.py DATA_FOLDER WORK_FOLDER
 """
@@ -17,12 +17,13 @@ from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from skinfold.decisions.decider import Decider, Policy
-from skinfold.study.frozen import head_settings
-from skinfold.study.recipe_files import load_recipe
+from skinfold.decisions.ensemble import Ensemble, Policy
+from skinfold.members.device import threads_each
+from skinfold.members.frozen.head import HeadSettings, train_heads
+from skinfold.members.frozen.member import head_settings
+from skinfold.recipe.files import load_recipe
+from skinfold.splits.training_sets import TrainingSet
 from skinfold.threads import in_threads, keep_large_blocks
-from skinfold.training.device import threads_each
-from skinfold.training.head import HeadSettings, TrainingSide, train_heads
 
 PLAIN, ACCURATE = (head_settings(load_recipe(name, {})) for name in ("default", "accurate"))
 
@@ -58,7 +59,7 @@ def shades_of_grey(square: np.ndarray) -> np.ndarray:
     return (square * (np.linalg.norm(light) / 3**0.5 / light)).clip(0, 255).astype(np.uint8)
 
 
-def head(side: TrainingSide, features: np.ndarray, settings: HeadSettings = PLAIN) -> np.ndarray:
+def head(side: TrainingSet, features: np.ndarray, settings: HeadSettings = PLAIN) -> np.ndarray:
     features, classes = np.ascontiguousarray(features), side.labels.max() + 1
 
     def predict(test: np.ndarray) -> np.ndarray:
@@ -68,7 +69,7 @@ def head(side: TrainingSide, features: np.ndarray, settings: HeadSettings = PLAI
     return crossed(side, predict)
 
 
-def ridge(side: TrainingSide, features: np.ndarray) -> np.ndarray:
+def ridge(side: TrainingSet, features: np.ndarray) -> np.ndarray:
     def predict(test: np.ndarray) -> np.ndarray:
         model = make_pipeline(StandardScaler(), RidgeClassifier(features.shape[1]))
         scores = model.fit(features[~test], side.labels[~test]).decision_function(features[test])
@@ -77,7 +78,7 @@ def ridge(side: TrainingSide, features: np.ndarray) -> np.ndarray:
     return crossed(side, predict)
 
 
-def crossed(side: TrainingSide, predict: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+def crossed(side: TrainingSet, predict: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     logits = np.empty((len(side.rows), side.labels.max() + 1))
     tests = [side.inner == each for each in np.unique(side.inner)]
     with threads_each(1):
@@ -88,7 +89,7 @@ def crossed(side: TrainingSide, predict: Callable[[np.ndarray], np.ndarray]) -> 
 
 def scores(labels: np.ndarray, members: list[np.ndarray]) -> dict[str, float]:
     logits = np.array(members)
-    stated = Decider.fit(logits, labels, Policy("accuracy")).probabilities(logits)[-1]
+    stated = Ensemble.fit(logits, labels, Policy("accuracy")).probabilities(logits)[-1]
     auc = roc_auc_score(labels, stated[:, 1] if stated.shape[1] == 2 else stated, multi_class="ovr")
     return {"log loss": log_loss(labels, stated), "AUC": auc}
 

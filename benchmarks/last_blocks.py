@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import nn
 
+from skinfold.members.backbones import find_backbone
+from skinfold.members.device import choose_device, threads_each
 from skinfold.threads import in_threads
-from skinfold.training.backbones import find_backbone
-from skinfold.training.device import choose_device, threads_each
 
 _CUT, _EPOCHS, _BATCH, _RATE = 5, 4, 32, 1e-3
 

@@ -26,7 +26,7 @@ def keep_freed_memory() -> None:
 
 
 def fit_and_predict(train: pd.DataFrame, test: pd.DataFrame, epochs: int) -> pd.DataFrame:
-    # fine_tune keeps its last epoch, so the peer trains on the whole training side and spends no time on validation.
+    # fine_tune keeps its last epoch, so the peer trains on the whole training set and spends no time on validation.
     loaders = ImageDataLoaders.from_df(
         train.assign(is_valid=False),
         path="/",

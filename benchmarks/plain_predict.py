@@ -13,12 +13,11 @@ from PIL import Image, ImageOps
 import skinfold
 from skinfold.cache import Cache
 from skinfold.images.store import ImageStore
-from skinfold.study.executor import Executor
-from skinfold.study.members import members_of_run
-from skinfold.study.recipe import Recipe
-from skinfold.study.saved import SavedModels
-from skinfold.training.embedding import Embedder
-from skinfold.training.turns import frozen_views, tuned_views
+from skinfold.jobs.executor import Executor
+from skinfold.members.embedding import Embedder
+from skinfold.members.tta import finetune_views, frozen_views
+from skinfold.recipe.settings import Recipe
+from skinfold.training.saved import SavedModels, members_of_run
 
 
 def main(run: str, folder: str) -> None:
@@ -36,7 +35,7 @@ def main(run: str, folder: str) -> None:
             embedder, head = frozen[name]
             views = frozen_views(images, recipe.member(name).frozen_views)
             return np.mean([head.logits(embedder.features(view).numpy()) for view in views], axis=0)
-        return np.mean([tuned[name](view) for view in tuned_views(images, recipe.tuning_of(name).views)], axis=0)
+        return np.mean([tuned[name](view) for view in finetune_views(images, recipe.tuning_of(name).views)], axis=0)
 
     paths, decider = sorted(Path(folder).iterdir()), saved.decider(fit)
     print(",".join(["path", *(f"p_{name}" for name in study.class_names)]))

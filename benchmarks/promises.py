@@ -14,9 +14,9 @@ from multiprocessing import get_context
 import numpy as np
 from simulated import Population, covers, holds, intervals, rejects
 
-from skinfold.leakage.splits import assign_folds
+from skinfold.recipe.files import load_recipe
+from skinfold.splits.stratify import assign_folds
 from skinfold.stats.metrics import Predictions, measure
-from skinfold.study.recipe_files import load_recipe
 
 FIRST_SEED = 100_000  # development used lower ones
 RESAMPLES = 2000
@@ -31,10 +31,10 @@ POPULATIONS = {
 def pipeline(seed: int) -> np.ndarray:
     """The default recipe's folds, head, calibration and threshold on features. The truth is that of the fold models,
     on average, and then of the final model, on 10,000 new patients. Returns whether each is covered, and the errors."""
-    from skinfold.study.fitting import fit_ensemble, out_of_fold
-    from skinfold.study.sides import make_splits
-    from skinfold.training.head import HeadSettings
-    from skinfold.training.learner import FrozenLearner
+    from skinfold.members.frozen.cross_fitting import FrozenLearner
+    from skinfold.members.frozen.head import HeadSettings
+    from skinfold.splits.training_sets import make_splits
+    from skinfold.training.ensembles import fit_ensemble, out_of_fold
 
     random = np.random.default_rng(seed)
     recipe = load_recipe("default", {"backbones": ["one"]})

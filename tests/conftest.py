@@ -7,7 +7,7 @@ from hypothesis import settings
 from making import TINY, drawn_dataset, with_figures
 
 import skinfold
-from skinfold.report.results import Scores
+from skinfold.report.figures import gallery
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 
@@ -23,7 +23,7 @@ def private_cache(tmp_path_factory):
 @pytest.fixture(scope="session", autouse=True)
 def no_figures():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Scores, "figures", lambda self: {})
+        patch.setattr(gallery, "draw_all", lambda result: {})
         yield
 
 

@@ -6,8 +6,8 @@ from unittest import mock
 import numpy as np
 from PIL import Image
 
-from skinfold.report.results import Scores
-from skinfold.study.synthetic import draw_dataset, draw_skin, photograph_of
+from skinfold.datasets.synthetic import draw_dataset, draw_skin, photograph_of
+from skinfold.report.figures import gallery
 
 BACKBONES = ["test_efficientnet", "test_resnet"]
 TINY_SETTINGS = {
@@ -53,12 +53,12 @@ def by_name(table, column):
     return dict(zip(table["path"].str.replace("\\", "/").str.rsplit("/", n=1).str[-1], table[column], strict=True))
 
 
-_FIGURES = Scores.figures
+_DRAW_ALL = gallery.draw_all
 
 
 def with_figures():
     """Figures take most of a tiny study's time, so only tests that look at them have them drawn."""
-    return mock.patch.object(Scores, "figures", _FIGURES)
+    return mock.patch.object(gallery, "draw_all", _DRAW_ALL)
 
 
 def by_torch(extractor):

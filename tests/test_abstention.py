@@ -5,9 +5,9 @@ import pytest
 from scipy.special import softmax
 
 from skinfold.decisions.abstention import Abstention, AbstentionSettings, one_of_each
+from skinfold.members.ood import fit_ood_scorer
 from skinfold.stats.curves import answered_curve
 from skinfold.stats.intervals import shares, wilson
-from skinfold.training.novelty import fit_novelty
 
 
 def patients(random, count, repeats):
@@ -52,7 +52,7 @@ def test_novelty_finds_far_pictures_and_plain_ones_that_lie_towards_the_decoys()
         features = spread * (random.normal(size=(count, 20)) @ mixing + random.normal(size=(count, 600)))
         return (features + shift * towards).astype(np.float32)
 
-    fitted = fit_novelty(drawn(400), drawn(24, 0.3, 2))
+    fitted = fit_ood_scorer(drawn(400), drawn(24, 0.3, 2))
     limits = np.quantile(fitted.of(drawn(400)), 0.985, axis=0)
     assert (fitted.of(drawn(100, spread=1.5)) > limits).mean(axis=0)[0] > 0.95
     assert (fitted.of(drawn(100, spread=0.3, shift=0.6)) > limits).mean(axis=0).tolist() == [0, 1]

@@ -11,7 +11,7 @@ from scipy.ndimage import gaussian_filter
 from stamps import STAMPS, stamped
 
 import skinfold
-from skinfold.study.synthetic import draw_skin, photograph_of
+from skinfold.datasets.synthetic import draw_skin, photograph_of
 
 
 def audited(tmp_path, images, **keywords):

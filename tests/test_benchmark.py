@@ -17,15 +17,18 @@ from tuning import CPU
 
 import skinfold
 from skinfold import InputError
+from skinfold.commands import request
+from skinfold.commands.request import resolve
 from skinfold.files import read_arrays
 from skinfold.images.decode import decode, to_square
-from skinfold.study import dealing, request, tuned
-from skinfold.study.recipe_files import load_recipe
-from skinfold.study.request import RunKeywords, resolve
-from skinfold.training.backbones import find_backbone
-from skinfold.training.finetune import FineTuner
-from skinfold.training.network import Blueprint
-from skinfold.training.turns import tuned_views
+from skinfold.members.backbones import find_backbone
+from skinfold.members.finetune import member as tuned
+from skinfold.members.finetune.network import Blueprint
+from skinfold.members.finetune.trainer import FineTuner
+from skinfold.members.tta import finetune_views
+from skinfold.options import RunOptions
+from skinfold.recipe.files import load_recipe
+from skinfold.splits import folds as dealing
 
 SMALL = {"image_size": 32, "search.population": 2, "search.epochs": 1, "finetune.final_epochs": 1}
 FP32 = {"precision": "fp32"}  # as the bundle is
@@ -109,7 +112,7 @@ def test_a_saved_model_gives_its_predictions_again_from_sixteen_views(benchmark)
     model.load_state_dict({name: torch.tensor(arrays[f"weights/{name}"]) for name in model.state_dict()})
     pixels = np.stack([to_square(decode((saved / path).read_bytes()).image, 32) for path in rows["path"]])
     with torch.no_grad():
-        logits = sum(map(model, tuned_views(torch.tensor(pixels).permute(0, 3, 1, 2).float(), 16))).numpy() / 16
+        logits = sum(map(model, finetune_views(torch.tensor(pixels).permute(0, 3, 1, 2).float(), 16))).numpy() / 16
     assert np.sort(logits[:, 1]) == pytest.approx(np.sort(arrays["test"][:, 1]), abs=1e-3)
     scale = json.loads((saved / "ensemble.json").read_text())["calibrations"][1]["scale"]
     assert softmax(scale * logits, axis=1)[:, 1] == pytest.approx(rows["p_Monkeypox"].to_numpy(), abs=0.01)
@@ -243,7 +246,7 @@ def test_a_setting_for_all_members_beats_their_own_and_leaves_the_search():
 
 
 def test_a_saved_recipe_is_the_same_recipe(benchmark):
-    again = resolve([], None, {"recipe": benchmark.folder / "recipe.toml"}, RunKeywords)
+    again = resolve([], None, {"recipe": benchmark.folder / "recipe.toml"}, RunOptions)
     assert again.recipe.model_dump() == benchmark.provenance["recipe"]
 
 
@@ -275,7 +278,7 @@ def test_msld_v2_with_its_real_names(shared, tmp_path):
                 path = tmp_path / f"{V2}/fold{fold}/{part}/{classes.get(name.split('_')[0], 'HFMD')}/{name}"
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_text(name)
-    images = request.resolve(tmp_path / "v2", None, {"recipe": "mpox-benchmark", "quiet": True}, request.RunKeywords)
+    images = request.resolve(tmp_path / "v2", None, {"recipe": "mpox-benchmark", "quiet": True}, request.RunOptions)
     images = images.read(need_labels=True).images
     counts = {"Monkeypox": 284, "HFMD": 161, "Healthy": 114, "Chickenpox": 75, "Cowpox": 66, "Measles": 55}
     assert images["label"].value_counts().to_dict() == counts and not images["path"].str.contains("Test").any()

@@ -13,12 +13,13 @@ from serving import served
 
 import skinfold
 from skinfold import InputError
-from skinfold.analysis.rivals import diagnoses
-from skinfold.datasets.diagnoses import Nature, kind_of, nature_of
-from skinfold.datasets.labels import order_classes
+from skinfold.commands.request import resolve
+from skinfold.datasets.labels.classes import order_classes
+from skinfold.datasets.labels.diagnoses import Nature, kind_of, nature_of
 from skinfold.decisions.referral import Referral
-from skinfold.study.cancers import referral_scope
-from skinfold.study.request import RunKeywords, resolve
+from skinfold.evaluation.comparators import recorded_classes
+from skinfold.evaluation.referral_scope import referral_scope
+from skinfold.options import RunOptions
 
 NATURES = {
     Nature.MALIGNANT: "SCCKA|MAL_OTH|Merkel cell carcinoma|acral melanoma|nodular BCC|malignant|Lentigo maligna"
@@ -55,7 +56,7 @@ def test_the_disease_is_the_positive_class_even_where_it_is_the_commoner(pair):
 def read(tmp_path, labels, **options):
     """The labels and the referral rule's scope that a run would have."""
     request = resolve(
-        scatter(tmp_path, *(f"{each}/1.png" for each in labels)), None, options | {"quiet": True}, RunKeywords
+        scatter(tmp_path, *(f"{each}/1.png" for each in labels)), None, options | {"quiet": True}, RunOptions
     )
     images = request.read_for_training().images
     classes = request.recipe.ordered(images["label"].value_counts().to_dict())
@@ -123,7 +124,7 @@ def test_a_rule_for_any_cancer_says_that_it_leaves_out_precancers(tmp_path):
 
 def test_a_clinician_who_names_a_cancer_that_the_data_lack_has_still_said_malignant():
     said = pd.Series(["SCC", "Merkel cell carcinoma", "melanoma", "nevus", "dermatofibroma"], name="clinician")
-    found = diagnoses(said, ["other", "malignant"], {"MEL": "malignant", "BCC": "malignant", "NV": "other"})
+    found = recorded_classes(said, ["other", "malignant"], {"MEL": "malignant", "BCC": "malignant", "NV": "other"})
     assert found.clip(0).tolist() == [1, 1, 1, 0, 0]
 
 

@@ -7,9 +7,10 @@ import pytest
 from making import TINY_FLAGS
 
 import skinfold
+from skinfold.commands.request import resolve
 from skinfold.errors import InputError
-from skinfold.study.recipe_files import load_recipe
-from skinfold.study.request import RunKeywords, resolve
+from skinfold.options import RunOptions
+from skinfold.recipe.files import load_recipe
 
 COMMAND = [sys.executable, "-m", "skinfold"]
 
@@ -70,7 +71,7 @@ def test_a_printed_recipe_is_the_recipe(tmp_path):
 
 
 def test_the_saved_recipe_repeats_the_study(study):
-    again = resolve([], None, {"recipe": study.folder / "recipe.toml"}, RunKeywords)
+    again = resolve([], None, {"recipe": study.folder / "recipe.toml"}, RunOptions)
     assert again.recipe.model_dump() == study.provenance["recipe"]
 
 

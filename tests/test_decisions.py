@@ -6,11 +6,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, f1_score, log_loss
 
 from skinfold.decisions.calibration import fit_calibration
-from skinfold.decisions.decider import Decider, Policy
-from skinfold.decisions.ensemble import EnsembleSettings, greedy_weights, search_weights
+from skinfold.decisions.ensemble import Ensemble, Policy
 from skinfold.decisions.precision import Targets, f1_at_precision
 from skinfold.decisions.referral import Referral
 from skinfold.decisions.rule import decide, fit_class_weights, threshold
+from skinfold.decisions.weights import EnsembleSettings, greedy_weights, search_weights
 
 
 def simulated(shares, rows=6000, signal=1.5, seed=0):
@@ -49,12 +49,12 @@ def test_the_ensemble_favours_the_better_member_and_beats_it():
     labels, true = simulated([0.5, 0.3, 0.2])
     random = np.random.default_rng(1)
     members = np.array([true + random.normal(0, noise, true.shape) for noise in (1, 1.5, 30)])
-    decider = Decider.fit(members[:, :3000], labels[:3000], Policy("f1"))
+    decider = Ensemble.fit(members[:, :3000], labels[:3000], Policy("f1"))
     probabilities, predicted = decider.apply(members[:, 3000:])
     losses = [log_loss(labels[3000:], each) for each in probabilities]
     assert decider.weights[0] > decider.weights[1] and decider.weights.sum() == pytest.approx(1)
     assert losses[-1] < min(losses[:-1])
-    assert (Decider.from_json(decider.to_json()).apply(members[:, 3000:])[1] == predicted).all()
+    assert (Ensemble.from_json(decider.to_json()).apply(members[:, 3000:])[1] == predicted).all()
 
 
 @pytest.mark.parametrize("goal", ["f1", "balanced_accuracy"])
@@ -119,8 +119,8 @@ def test_the_random_search_takes_its_best_weighting_and_averages_probabilities()
     weights = search_weights(members, labels == 1, targets, 60, seed=5)
     assert slow_f1_at_precision(weights @ members, labels == 1, targets)[0] == best
 
-    decider = Decider.fit(logits, labels, Policy(targets, False, EnsembleSettings(method="random_search")))
-    probabilities, predicted = Decider.from_json(decider.to_json()).apply(logits)
+    decider = Ensemble.fit(logits, labels, Policy(targets, False, EnsembleSettings(method="random_search")))
+    probabilities, predicted = Ensemble.from_json(decider.to_json()).apply(logits)
     assert probabilities[-1] == pytest.approx(np.tensordot(decider.weights, probabilities[:-1], 1))
     for p, called in zip(probabilities, predicted, strict=True):
         assert f1_score(labels, called) == pytest.approx(slow_f1_at_precision(p[:, 1], labels == 1, targets)[0])

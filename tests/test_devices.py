@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from skinfold import InputError
-from skinfold.training.device import Device, choose_device, within_memory
-from skinfold.training.lanes import Lanes, memory_to_train
-from skinfold.training.network import Size
+from skinfold.members.device import Device, choose_device, within_memory
+from skinfold.members.finetune.network import Size
+from skinfold.members.finetune.slots import Slots, memory_to_train
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def test_each_gpu_uses_its_tensor_cores(gpus, capability, precision):
 
 
 def test_mps_runs_one_job_whatever_is_asked():
-    assert Lanes(Device(torch.device("mps"), "fp32"), memory_each=1, jobs=8, asked=4).count == 1
+    assert Slots(Device(torch.device("mps"), "fp32"), memory_each=1, jobs=8, asked=4).count == 1
 
 
 def test_the_memory_of_a_job_on_a_gpu_counts_its_large_batch_for_prediction():

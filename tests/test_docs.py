@@ -9,10 +9,13 @@ from making import BACKBONES, TINY_SETTINGS, photograph, save, with_figures
 
 import skinfold
 from skinfold.cli.commands import app
-from skinfold.datasets import table, walk
+from skinfold.commands import request
+from skinfold.datasets import walk
+from skinfold.datasets.tables import reader as table
+from skinfold.evaluation.imported import cases as foreign_cases
 from skinfold.images import decode
-from skinfold.study import cohort, foreign_cases, request
-from skinfold.study.recipe_files import load_recipe
+from skinfold.recipe.files import load_recipe
+from skinfold.splits import cohort
 from skinfold.web import guards
 
 ROOT = Path(__file__).parents[1]

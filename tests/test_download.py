@@ -14,8 +14,8 @@ import pytest
 
 import skinfold
 from skinfold import InputError
-from skinfold.public import catalogue, download
-from skinfold.study.data import known_datasets  # now, before any test replaces the catalogue
+from skinfold.commands.data import known_datasets
+from skinfold.datasets.public import catalogue, download
 
 TRUTH, IMAGES = catalogue.find_dataset("isic2017").files
 TABLE = b"image_id,melanoma,seborrheic_keratosis\nISIC_0000001,1,0\nISIC_0000002,0,0\n"

@@ -11,7 +11,7 @@ import pandas as pd
 from reading import read
 
 from skinfold import InputError
-from skinfold.datasets.diagnoses import name_key
+from skinfold.datasets.labels.diagnoses import name_key
 from skinfold.leakage.groups import tied_by_ids
 
 SPELLINGS = {

@@ -7,13 +7,13 @@ from tuning import BENCHMARK, CPU, EVERYTHING, PLAIN, Problem
 
 from skinfold.decisions.scores import SCORES
 from skinfold.errors import InputError
+from skinfold.members.backbones import find_backbone
+from skinfold.members.finetune import trainer as finetune
+from skinfold.members.finetune.history import History
+from skinfold.members.finetune.network import Blueprint
+from skinfold.members.finetune.search import Search
+from skinfold.members.finetune.slots import Slots
 from skinfold.threads import in_threads, raise_if_abandoned
-from skinfold.training import finetune
-from skinfold.training.backbones import find_backbone
-from skinfold.training.history import History
-from skinfold.training.lanes import Lanes
-from skinfold.training.network import Blueprint
-from skinfold.training.search import Search
 
 
 @pytest.fixture(scope="module")
@@ -45,9 +45,9 @@ def test_a_fit_that_resumes_after_any_epoch_equals_an_uninterrupted_one(problem,
 
 
 def test_jobs_at_once_on_resident_pixels_give_what_each_gives_alone_streaming(problem):
-    lanes, tuner = Lanes(CPU, memory_each=1, jobs=3, asked=3), problem.tuner(resident=True)
-    with lanes.open():
-        together = list(in_threads(lambda seed: problem.fit(EVERYTHING, seed, tuner)[0], range(3), lanes.count))
+    slots, tuner = Slots(CPU, memory_each=1, jobs=3, asked=3), problem.tuner(resident=True)
+    with slots.open():
+        together = list(in_threads(lambda seed: problem.fit(EVERYTHING, seed, tuner)[0], range(3), slots.count))
         alone = [problem.fit(EVERYTHING, seed)[0] for seed in range(3)]
     assert all(map(torch.equal, together, alone)) and not torch.equal(alone[0], alone[1])
 
@@ -98,19 +98,19 @@ def test_sizes_are_timms_published_ones():
 
 
 def test_fewer_jobs_run_at_once_when_memory_is_short():
-    assert Lanes(CPU, memory_each=CPU.memory, jobs=5, asked=0).count == 1
-    assert Lanes(CPU, memory_each=1, jobs=3, asked=8).count == 3
+    assert Slots(CPU, memory_each=CPU.memory, jobs=5, asked=0).count == 1
+    assert Slots(CPU, memory_each=1, jobs=3, asked=8).count == 3
 
 
 def test_a_job_is_refused_for_memory_only_once_it_has_run_alone():
     def too_large():
-        beside.append(lanes.count)
+        beside.append(slots.count)
         raise torch.OutOfMemoryError
 
-    lanes, beside, said = Lanes(CPU, memory_each=1, jobs=3, asked=3), [], []
+    slots, beside, said = Slots(CPU, memory_each=1, jobs=3, asked=3), [], []
     with pytest.raises(InputError, match="batch_size"):
-        lanes.run(too_large, said.append)
-    assert beside == [3, 2, 1] and len(said) == 2 and lanes.run(lambda: "small", said.append) == "small"
+        slots.run(too_large, said.append)
+    assert beside == [3, 2, 1] and len(said) == 2 and slots.run(lambda: "small", said.append) == "small"
 
 
 def test_an_error_stops_the_other_threads():

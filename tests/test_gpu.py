@@ -10,26 +10,26 @@ from tuning import BENCHMARK, EVERYTHING, PLAIN, Problem
 
 import skinfold
 from skinfold.cache import Cache
-from skinfold.study.synthetic import draw_dataset
+from skinfold.datasets.synthetic import draw_dataset
+from skinfold.members.backbones import find_backbone
+from skinfold.members.device import choose_device
+from skinfold.members.finetune import network
+from skinfold.members.finetune.slots import Slots
+from skinfold.members.frozen.features import Extractor
 from skinfold.threads import in_threads
-from skinfold.training import network
-from skinfold.training.backbones import find_backbone
-from skinfold.training.device import choose_device
-from skinfold.training.features import Extractor
-from skinfold.training.lanes import Lanes
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
 def losses(problem, tuner, tuning, seeds, at_once=1):
-    lanes = Lanes(choose_device("cuda", "auto"), memory_each=1, jobs=len(seeds), asked=at_once)
+    slots = Slots(choose_device("cuda", "auto"), memory_each=1, jobs=len(seeds), asked=at_once)
 
     def fit(seed):
-        with lanes.take():
+        with slots.take():
             return [row[name] for row in problem.fit(tuning, seed, tuner)[1].rows for name in ("loss", "log_loss")]
 
-    with lanes.open():
-        return list(in_threads(fit, seeds, lanes.count))
+    with slots.open():
+        return list(in_threads(fit, seeds, slots.count))
 
 
 @pytest.mark.parametrize("name", BENCHMARK.backbones)
@@ -56,13 +56,13 @@ def test_a_backbone_that_cannot_be_captured_runs_eagerly(tmp_path, monkeypatch):
 def test_csatv2_which_copies_from_the_host_in_its_forward_pass_trains_beside_captured_jobs(tmp_path):
     problem, device = Problem(tmp_path, size=224), choose_device("cuda", "auto")
     tuner, other = problem.tuner("csatv2", device, resident=True), problem.tuner(device=device, resident=True)
-    lanes, tuners = Lanes(device, memory_each=1, jobs=4, asked=4), [tuner, other, other, other]
+    slots, tuners = Slots(device, memory_each=1, jobs=4, asked=4), [tuner, other, other, other]
 
     def last_loss(each):
-        with lanes.take():
+        with slots.take():
             return problem.fit(PLAIN.but({"learning_rate": 1e-4}), 0, each)[1].rows[-1]["loss"]
 
-    with lanes.open():
+    with slots.open():
         found = list(in_threads(last_loss, tuners, 4))
     assert max(found) < math.log(2) and not other.uncaptured
 

@@ -6,8 +6,8 @@ from reading import listed, read
 
 import skinfold
 from skinfold import InputError
-from skinfold.datasets.labels import Positive
-from skinfold.datasets.resolver import for_a_model, read_labels
+from skinfold.datasets.labels.classes import Positive
+from skinfold.datasets.labels.resolver import for_a_model, read_labels
 
 
 def table_of(tmp_path, labels):

@@ -18,15 +18,15 @@ from PIL import Image
 
 import skinfold
 from skinfold import InputError
-from skinfold.decisions.decider import Decider
+from skinfold.decisions.ensemble import Ensemble
 from skinfold.files import read_arrays
 from skinfold.images.decode import decode, to_square
+from skinfold.members import export
+from skinfold.members.collection import find_members
+from skinfold.members.frozen.head import Head
+from skinfold.members.tta import finetune_views
 from skinfold.model.heat import heat_of, occluded
-from skinfold.study.members import find_members
-from skinfold.study.recipe import Recipe
-from skinfold.training import export
-from skinfold.training.head import Head
-from skinfold.training.turns import tuned_views
+from skinfold.recipe.settings import Recipe
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,7 @@ def test_a_frozen_bundle_gives_the_probabilities_of_torch(study, model):
         Head(read_arrays(final / f"{each.backbone.name}.safetensors")).logits(by_torch(each).of_pixels(pixels))
         for each in find_members(Recipe(**study.provenance["recipe"] | {"precision": "fp32"}), "cpu").frozen
     ]
-    expected, predicted = Decider.from_json(json.loads((final / "ensemble.json").read_bytes())).apply(np.array(logits))
+    expected, predicted = Ensemble.from_json(json.loads((final / "ensemble.json").read_bytes())).apply(np.array(logits))
     table = model.predict(paths)
     assert list(table)[:5] == ["path", "predicted", "p_even spot", "p_ragged spot", "status"]
     assert np.abs(table.filter(like="p_") - expected[-1]).max(axis=None) < 1e-4 < np.ptp(expected[-1, :, 0])
@@ -192,9 +192,9 @@ def test_a_backbone_that_will_not_export_is_named_at_once_and_costs_no_result(tm
 
 
 def test_what_the_tracer_gets_wrong_goes_to_torch_export_and_keeps_no_path(monkeypatch):
-    wrong = export.views_graph(tuned_views, 1, 32)
+    wrong = export.views_graph(finetune_views, 1, 32)
     monkeypatch.setattr(export, "_by_tracing", lambda *arguments: wrong)
-    graph = export.views_graph(tuned_views, 2, 32)
+    graph = export.views_graph(finetune_views, 2, 32)
     image = np.random.default_rng(0).random((1, 3, 32, 32), np.float32)
     assert np.array_equal(export.open_graph(graph).run(None, {"image": image})[0][1], image[0, ..., ::-1])
     assert b".py" not in graph

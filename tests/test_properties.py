@@ -6,11 +6,11 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
-from skinfold.datasets.table import read_table, tidy
-from skinfold.decisions.abstention import floor_for
+from skinfold.datasets.spelling import tidy
+from skinfold.datasets.tables.reader import read_table
+from skinfold.decisions.abstention import conformal_quantile
 from skinfold.decisions.precision import Targets, f1_at_precision
 from skinfold.decisions.rule import decide, threshold
 from skinfold.files import read_csv, write_csv
@@ -84,7 +84,7 @@ def test_the_threshold_gives_its_stated_f1_and_no_other_that_meets_the_floors_gi
 
 @given(st.lists(shares, min_size=2, max_size=30), shares)
 def test_a_floor_from_the_others_loses_at_most_its_share_of_any_sample(scores, share):
-    lost = [each < floor_for(np.delete(scores, n), share) for n, each in enumerate(scores)]
+    lost = [each < conformal_quantile(np.delete(scores, n), share) for n, each in enumerate(scores)]
     assert np.mean(lost) <= share + 1e-9
 
 

@@ -20,14 +20,14 @@ from tuning import CPU
 import skinfold
 from skinfold import InputError
 from skinfold.files import read_arrays
+from skinfold.jobs import placement
+from skinfold.jobs.cluster import dispatch
+from skinfold.jobs.cluster.actors import find_actors
+from skinfold.jobs.cluster.connection import connected, in_private
+from skinfold.jobs.executor import Tally
+from skinfold.jobs.job import Batch, Job
+from skinfold.members.device import Device
 from skinfold.progress import Progress
-from skinfold.study import placement
-from skinfold.study.cluster import dispatch
-from skinfold.study.cluster.connection import connected, in_private
-from skinfold.study.cluster.posts import find_posts
-from skinfold.study.executor import Tally
-from skinfold.study.jobs import Batch, Job
-from skinfold.training.device import Device
 
 SEARCHED = {"members.test_resnet.learner": "finetune", "search.population": 2, "search.epochs": 1}
 SETTINGS = IDS_ONLY | SEARCHED | {"image_size": 32, "finetune.patience": 0, "finetune.views": 2}
@@ -74,7 +74,7 @@ def test_results_equal_the_local_ones_though_a_worker_is_killed(cluster, dataset
         next(process for process, command in descendants() if command.startswith("ray::Worker")).kill()
 
     # Two jobs at once on two cores have a thread each, as a node of one core has.
-    monkeypatch.setattr("skinfold.training.lanes.cores", lambda: 1)
+    monkeypatch.setattr("skinfold.members.finetune.slots.cores", lambda: 1)
     local, done = skinfold.run(dataset, tmp_path / "local", **OPTIONS), threading.Event()
     monkeypatch.setenv("SKINFOLD_CACHE", str(tmp_path / "cache"))
     (killer := threading.Thread(target=kill_one_midway)).start()
@@ -115,7 +115,7 @@ def test_refusals_faults_and_a_lost_machine(cluster, tmp_path):
     progress.note = notes.append
     with dispatch.ray_executor(cluster.address, "auto", CPU, [tmp_path], [], progress) as executor:
         with pytest.raises(InputError, match=f"does not see {tmp_path / 'weights'}"):
-            dispatch._check(executor._posts, [tmp_path], [tmp_path / "weights"])
+            dispatch._check(executor._actors, [tmp_path], [tmp_path / "weights"])
         with pytest.raises(InputError, match=r"^Not this\. 1 more job failed\.$"):
             run("refused", 1, "refused")
         with pytest.raises(RuntimeError, match="ZeroDivisionError"):
@@ -123,7 +123,7 @@ def test_refusals_faults_and_a_lost_machine(cluster, tmp_path):
         assert notes == ["Job 1.0"]
         here = ray.get_runtime_context().get_node_id()
         (other,) = (each for each in cluster.list_all_nodes() if each.node_id != here)
-        executor._posts.sort(key=lambda post: post.node != other.node_id)  # a single job goes to the first
+        executor._actors.sort(key=lambda actor: actor.node != other.node_id)  # a single job goes to the first
         threading.Thread(target=lose_the_machine, daemon=True).start()
         assert run(3) == [{"number": 3}] and run(1, 2) == [{"number": 1}, {"number": 2}]
     assert (tmp_path / "waiting").read_text() == other.node_id and "Going on with 1 worker." in notes
@@ -144,11 +144,11 @@ def test_a_worker_for_each_gpu_or_else_each_machine():
 
     nodes = [node("head"), node("a", CPU=17.0, GPU=2.0), node("b", CPU=4.0), node("gone", False, CPU=8.0, GPU=1.0)]
     gpu, mps = (Device(torch.device(name), "bf16") for name in ("cuda:0", "mps"))
-    assert [(p.node, p.cores, p.gpus) for p in find_posts(nodes, gpu, "auto")] == [("a", 8, 1)] * 2
-    assert [(p.node, p.cores, p.gpus) for p in find_posts(nodes, CPU, "cpu")] == [("a", 17, 0), ("b", 4, 0)]
+    assert [(p.node, p.cores, p.gpus) for p in find_actors(nodes, gpu, "auto")] == [("a", 8, 1)] * 2
+    assert [(p.node, p.cores, p.gpus) for p in find_actors(nodes, CPU, "cpu")] == [("a", 17, 0), ("b", 4, 0)]
     for some, device, cause in [(nodes, CPU, "has GPUs"), (nodes[2:], gpu, "offers a GPU"), (nodes, mps, "use MPS")]:
         with pytest.raises(InputError, match=cause):
-            find_posts(some, device, "auto")
+            find_actors(some, device, "auto")
 
 
 def test_options_that_cannot_work_are_refused_before_anything_is_read(tmp_path, monkeypatch):

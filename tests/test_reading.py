@@ -6,7 +6,7 @@ import pytest
 from making import by_name, scatter
 from reading import listed, read, reasons, tied
 
-from skinfold.datasets.labels import order_classes
+from skinfold.datasets.labels.classes import order_classes
 from skinfold.datasets.spelling import spelling_key
 from skinfold.errors import InputError
 

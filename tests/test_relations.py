@@ -10,10 +10,10 @@ from reading import listed, read, reasons, tied, write
 
 import skinfold
 from skinfold import InputError
-from skinfold.analysis.levels import subgroup_columns
 from skinfold.datasets.manifest import attributes
-from skinfold.study.cancers import referral_scope
-from skinfold.study.recipe_files import load_recipe
+from skinfold.evaluation.referral_scope import referral_scope
+from skinfold.evaluation.subgroups.levels import subgroup_columns
+from skinfold.recipe.files import load_recipe
 
 LABELS = {"a.jpg": "melanoma", "b.jpg": "melanoma", "c.jpg": "nevus", "d.jpg": "nevus"}
 BY_IMAGE = "image,label\na,melanoma\nb,melanoma\nc,nevus\nd,nevus\n"

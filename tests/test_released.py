@@ -15,10 +15,11 @@ from making import tiny
 
 import skinfold
 from skinfold import InputError
+from skinfold.datasets.synthetic import draw_dataset
 from skinfold.decisions.calibration import fit_calibration
-from skinfold.study.fits import SavedFits
-from skinfold.study.synthetic import draw_dataset
-from skinfold.training import embedding, network
+from skinfold.members import embedding
+from skinfold.members.finetune import network
+from skinfold.results.fits import SavedFits
 
 RELEASE = "89ca5b0"
 ROOT = Path(__file__).parents[1]

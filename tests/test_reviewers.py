@@ -10,10 +10,11 @@ from PIL import Image
 
 import skinfold
 from skinfold import InputError
-from skinfold.datasets.conditions import matching
-from skinfold.study.request import RunKeywords, resolve
-from skinfold.study.saved import SavedModels
-from skinfold.training import learner
+from skinfold.commands.request import resolve
+from skinfold.datasets.tables.conditions import matching
+from skinfold.members.frozen import cross_fitting as learner
+from skinfold.options import RunOptions
+from skinfold.training.saved import SavedModels
 
 
 @pytest.fixture(scope="module")
@@ -147,6 +148,6 @@ def test_a_report_can_be_added_to_without_training_and_errors_are_explained_by_t
 
 
 def test_a_saved_recipe_compares_within_folds_once_it_is_given_folds_by(tmp_path):
-    (tmp_path / "recipe.toml").write_text(resolve(tmp_path, None, {}, RunKeywords).recipe.to_toml())
+    (tmp_path / "recipe.toml").write_text(resolve(tmp_path, None, {}, RunOptions).recipe.to_toml())
     given = {"recipe": tmp_path / "recipe.toml", "folds_by": "site"}
-    assert resolve(tmp_path, None, given, RunKeywords).recipe.analysis.within_folds
+    assert resolve(tmp_path, None, given, RunOptions).recipe.analysis.within_folds

@@ -10,15 +10,17 @@ from sklearn.metrics import f1_score, roc_auc_score
 import skinfold
 from skinfold import InputError
 from skinfold.cache import Cache
-from skinfold.decisions.decider import Decider
+from skinfold.decisions.ensemble import Ensemble
 from skinfold.files import read_arrays
 from skinfold.images.store import ImageStore
-from skinfold.study import crossvalidation, dealing, folder
-from skinfold.training.backbones import find_backbone
-from skinfold.training.device import choose_device
-from skinfold.training.features import Extractor
-from skinfold.training.head import Head
-from skinfold.training.learner import FrozenLearner
+from skinfold.members.backbones import find_backbone
+from skinfold.members.device import choose_device
+from skinfold.members.frozen.cross_fitting import FrozenLearner
+from skinfold.members.frozen.features import Extractor
+from skinfold.members.frozen.head import Head
+from skinfold.results import folder
+from skinfold.splits import folds as dealing
+from skinfold.training import cross_validation as crossvalidation
 
 
 def ensemble_of(study):
@@ -73,7 +75,9 @@ def test_saved_models_give_the_predictions_again(study):
         saved = study.folder / "models" / fit
         heads = [Head(read_arrays(saved / f"{name}.safetensors")) for name in BACKBONES]
         logits = [h.logits(e.features(store, keys)) for h, e in zip(heads, extractors, strict=True)]
-        return Decider.from_json(json.loads((saved / "ensemble.json").read_text())).apply(np.array(logits))[0][-1, :, 1]
+        return Ensemble.from_json(json.loads((saved / "ensemble.json").read_text())).apply(np.array(logits))[0][
+            -1, :, 1
+        ]
 
     assert probabilities("fold-2") == pytest.approx(rows["p_ragged spot"].to_numpy(), abs=1e-5)
     assert len(read_arrays(study.folder / "models/final/test_resnet.safetensors")["held_out"]) == len(

@@ -9,7 +9,7 @@ from sklearn.metrics import recall_score, roc_auc_score
 
 import skinfold
 from skinfold import InputError
-from skinfold.analysis.levels import levels_of
+from skinfold.evaluation.subgroups.levels import levels_of
 
 QUICK = {"settings": {"resamples": 100}, "quiet": True}
 HOSTILE = r"<script>$5 & 100%_{x}\y"

@@ -1,14 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from skinfold.files import digest
-from skinfold.leakage.splits import assign_folds, assign_parts
-from skinfold.study.dealing import deal
-from skinfold.study.recipe_files import load_recipe
-from skinfold.study.sides import for_tuning, make_splits
+from skinfold.recipe.files import load_recipe
+from skinfold.splits.folds import cohort_folds
+from skinfold.splits.stratify import assign_folds, assign_parts
+from skinfold.splits.training_sets import for_tuning, make_splits
 
 rows = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 25)), min_size=12, max_size=80).filter(
     lambda each: len({group for _, group in each}) >= 10
@@ -74,7 +73,7 @@ def test_merging_or_removing_a_group_moves_few_images():
     images = pd.DataFrame({"key": keys, "label": labels, "group": groups, "role": "original"})
 
     def folds_of(table):
-        return deal(
+        return cohort_folds(
             table.assign(group=table["group"].factorize()[0]), recipe, pd.Series(pd.NA, table.index, "Int64"), []
         )
 

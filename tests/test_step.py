@@ -10,14 +10,15 @@ from torch.utils._pytree import tree_leaves
 from torchvision.ops import sigmoid_focal_loss
 from tuning import BENCHMARK, EVERYTHING, PLAIN, Problem
 
-from skinfold.study.recipe_files import load_recipe
-from skinfold.training import network
-from skinfold.training.capture import NotCaptured, captured
-from skinfold.training.device import choose_device
-from skinfold.training.draws import Drawer, Examples
-from skinfold.training.export import network_graph
-from skinfold.training.step import copy_of, focal_loss
-from skinfold.training.turns import tuned_views
+from skinfold.members.device import choose_device
+from skinfold.members.export import network_graph
+from skinfold.members.finetune import network
+from skinfold.members.finetune.capture import NotCaptured, captured
+from skinfold.members.finetune.sampling import EpochSampler
+from skinfold.members.finetune.step import copy_of, focal_loss
+from skinfold.members.tta import finetune_views
+from skinfold.recipe.files import load_recipe
+from skinfold.splits.training_sets import Examples
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +27,7 @@ def problem(tmp_path_factory):
 
 
 def batches(problem, step, tuning, seed=0):
-    rows, numbers = step.drawer.epoch(problem.side().originals, tuning, 1, 1, np.random.default_rng(seed))
+    rows, numbers = step.sampler.epoch(problem.side().originals, tuning, 1, 1, np.random.default_rng(seed))
     pixels = problem.tuner()._pixels.batches(rows.ravel(), tuning.batch_size)
     return list(zip(rows, pixels, torch.from_numpy(numbers), strict=True))
 
@@ -99,10 +100,10 @@ def test_augmentation_changes_every_image_and_keeps_its_brightness_roughly(probl
 
 
 def test_sampling_schedule_and_drop_path_follow_the_settings():
-    examples, drawer = Examples(np.arange(4000), 1 * (np.arange(4000) < 400)), Drawer(2, 32, (0.0, 0.5, 1.0))
+    examples, sampler = Examples(np.arange(4000), 1 * (np.arange(4000) < 400)), EpochSampler(2, 32, (0.0, 0.5, 1.0))
 
     def drawn(epoch=0, **changes):
-        return drawer.epoch(examples, PLAIN.but(changes), epoch, 1, np.random.default_rng(0))
+        return sampler.epoch(examples, PLAIN.but(changes), epoch, 1, np.random.default_rng(0))
 
     assert sorted(drawn()[0].ravel()) == list(range(4000))
     assert (drawn(sampler="balanced")[0] < 400).mean() == pytest.approx(0.5, abs=0.03)
@@ -115,7 +116,7 @@ def test_sampling_schedule_and_drop_path_follow_the_settings():
 
 def test_the_sixteen_views_are_distinct_and_the_first_is_the_image():
     image = torch.rand(1, 3, 32, 32, generator=torch.Generator().manual_seed(0))
-    views = tuned_views(image, 16)
+    views = finetune_views(image, 16)
     turns = {each.rot90(k, (2, 3)).numpy().tobytes() for each in (image, image.flip(3)) for k in range(4)}
     assert torch.equal(views[0], image) and {view.numpy().tobytes() for view in views[:8]} == turns
     assert len({view.numpy().tobytes() for view in views}) == 16

@@ -2,7 +2,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from skinfold.datasets.table import read_table
+from skinfold.datasets.tables.reader import read_table
 from skinfold.errors import InputError
 from skinfold.files import read_csv, write_csv
 

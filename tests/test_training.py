@@ -12,12 +12,14 @@ from scipy.signal.windows import gaussian
 from skinfold.cache import Cache
 from skinfold.errors import InputError
 from skinfold.images.store import ImageStore
-from skinfold.training import backbones, embedding, learner
-from skinfold.training.backbones import find_backbone
-from skinfold.training.device import choose_device
-from skinfold.training.features import Extractor
-from skinfold.training.head import HeadSettings, TrainingSide, train_heads
-from skinfold.training.learner import FrozenLearner
+from skinfold.members import backbones, embedding
+from skinfold.members.backbones import find_backbone
+from skinfold.members.device import choose_device
+from skinfold.members.frozen import cross_fitting as learner
+from skinfold.members.frozen.cross_fitting import FrozenLearner
+from skinfold.members.frozen.features import Extractor
+from skinfold.members.frozen.head import HeadSettings, train_heads
+from skinfold.splits.training_sets import TrainingSet
 
 CPU = choose_device("cpu", "fp32")
 SETTINGS = HeadSettings(32, [0.0, 0.9], 40, 0.02, 0.0, 0.0)
@@ -29,7 +31,7 @@ def embedded(name, pixels, device=CPU, weights="random"):
 
 
 def side_of(labels, subclasses=None):
-    return TrainingSide(np.arange(len(labels)), labels, labels if subclasses is None else subclasses, 0 * labels)
+    return TrainingSet(np.arange(len(labels)), labels, labels if subclasses is None else subclasses, 0 * labels)
 
 
 def test_the_graph_gives_torchs_features():
@@ -133,7 +135,7 @@ def test_a_side_too_large_to_copy_gives_the_same_head(bf16, monkeypatch):
     features, labels = np.random.default_rng(0).normal(size=(150, 2, 5)).astype(np.float32), np.arange(150) % 2
     given = features, side_of(labels).only(np.arange(150) > 9), 2, replace(SETTINGS, epochs=2, bf16=bf16), 0.4, 0
     copied = train_heads(*given)[-1].logits(features)
-    monkeypatch.setattr("skinfold.training.head._MOST_COPIED", 0)
+    monkeypatch.setattr("skinfold.members.frozen.head._MOST_COPIED", 0)
     assert (train_heads(*given)[-1].logits(features) == copied).all()
 
 
@@ -173,7 +175,7 @@ def test_the_head_learns_what_no_line_can_and_chooses_its_regularisation(monkeyp
     frozen = FrozenLearner(features[:, None], 2, SETTINGS, seed=0)
     for fold in range(2):
         rows = np.flatnonzero(folds != fold)
-        head, held_out = frozen.fit(TrainingSide(rows, labels[rows], labels[rows], folds[rows]))
+        head, held_out = frozen.fit(TrainingSet(rows, labels[rows], labels[rows], folds[rows]))
         assert head.dropout == 0
         assert (held_out.argmax(axis=1) == labels[rows]).mean() > 0.9
     assert len(trained) == 2 * (5 + 4)  # the second fold shares one fit with the first

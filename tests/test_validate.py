@@ -11,7 +11,7 @@ from sklearn.metrics import balanced_accuracy_score, f1_score, recall_score
 
 import skinfold
 from skinfold import InputError
-from skinfold.training.finetune import FineTuner
+from skinfold.members.finetune.trainer import FineTuner
 
 TINTS = {"MEL": (1, 0.7, 0.7), "NV": (0.7, 1, 0.7), "BCC": (0.7, 0.7, 1), "DF": (1, 1, 1), "SCC": (1, 0.7, 0.8)}
 SETTINGS = {"image_size": 32, "holdout": 0.25, "referral.sensitivity": 0.6, "members.test_resnet.family": "Plain CNN"}

@@ -8,13 +8,13 @@ from PIL import Image
 from skinfold.cache import Cache
 from skinfold.files import Record
 from skinfold.images.store import ImageStore
-from skinfold.study.recipe_files import load_recipe
-from skinfold.training.backbones import find_backbone
-from skinfold.training.device import choose_device
-from skinfold.training.draws import Examples, TuningSide
-from skinfold.training.finetune import FineTuner
-from skinfold.training.network import Blueprint
-from skinfold.training.pixels import Pixels
+from skinfold.members.backbones import find_backbone
+from skinfold.members.device import choose_device
+from skinfold.members.finetune.network import Blueprint
+from skinfold.members.finetune.pixels import Pixels
+from skinfold.members.finetune.trainer import FineTuner
+from skinfold.recipe.files import load_recipe
+from skinfold.splits.training_sets import Examples, TuningSet
 
 CPU = choose_device("cpu", "fp32")
 BENCHMARK = load_recipe("mpox-benchmark", {})
@@ -37,7 +37,7 @@ class Problem:
         self.keys = [self.store.scan(path).key for path in paths]
 
     def side(self, seed=0):
-        return TuningSide(*(Examples(rows, self.labels[rows]) for rows in np.split(np.arange(36), [18, 24])), seed)
+        return TuningSet(*(Examples(rows, self.labels[rows]) for rows in np.split(np.arange(36), [18, 24])), seed)
 
     def tuner(self, name="test_efficientnet", device=CPU, resident=False, tag=None):
         pixels = Pixels(self.store, self.keys, self.size, device)

@@ -6,82 +6,54 @@ from typing import TYPE_CHECKING, Any
 from skinfold.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from skinfold.errors import InputError
-    from skinfold.model.answers import predict
-    from skinfold.model.predictor import Answer, Model, load_model
-    from skinfold.report.results import Audit, Scores, Study, Validation
-    from skinfold.study.auditing import audit
-    from skinfold.study.data import Built, build_ham20000, build_mpox, download, known_datasets
-    from skinfold.study.foreign import score
-    from skinfold.study.opening import open_audit, open_scores, open_study, open_validation
-    from skinfold.study.pipeline import run
-    from skinfold.study.planning import Plan, plan
-    from skinfold.study.recipe_files import recipe_text, recipes
-    from skinfold.study.synthetic import demo
-    from skinfold.study.validation import validate
-    from skinfold.web.server import serve
+    from skinfold.commands.audit import audit as audit
+    from skinfold.commands.data import (
+        Built as Built,
+        build_ham20000 as build_ham20000,
+        build_mpox as build_mpox,
+        download as download,
+        known_datasets as known_datasets,
+    )
+    from skinfold.commands.demo import demo as demo
+    from skinfold.commands.opening import (
+        Scores as Scores,
+        Study as Study,
+        Validation as Validation,
+        open_audit as open_audit,
+        open_scores as open_scores,
+        open_study as open_study,
+        open_validation as open_validation,
+    )
+    from skinfold.commands.plan import Plan as Plan, plan as plan
+    from skinfold.commands.predict import predict as predict
+    from skinfold.commands.run import run as run
+    from skinfold.commands.score import score as score
+    from skinfold.commands.validate import validate as validate
+    from skinfold.errors import InputError as InputError
+    from skinfold.model.predictor import Answer as Answer, Model as Model, load_model as load_model
+    from skinfold.recipe.files import recipe_text as recipe_text, recipes as recipes
+    from skinfold.results.types import Audit as Audit
+    from skinfold.web.server import serve as serve
 
 # Each name is imported when first used, so that `import skinfold` and `--help` are instant.
-_HOMES = {
-    "Answer": "model.predictor",
-    "Audit": "report.results",
-    "Built": "study.data",
-    "InputError": "errors",
-    "Model": "model.predictor",
-    "Plan": "study.planning",
-    "Scores": "report.results",
-    "Study": "report.results",
-    "Validation": "report.results",
-    "audit": "study.auditing",
-    "build_ham20000": "study.data",
-    "build_mpox": "study.data",
-    "demo": "study.synthetic",
-    "download": "study.data",
-    "known_datasets": "study.data",
-    "load_model": "model.predictor",
-    "open_audit": "study.opening",
-    "open_scores": "study.opening",
-    "open_study": "study.opening",
-    "open_validation": "study.opening",
-    "plan": "study.planning",
-    "predict": "model.answers",
-    "recipe_text": "study.recipe_files",
-    "recipes": "study.recipe_files",
-    "run": "study.pipeline",
-    "score": "study.foreign",
-    "serve": "web.server",
-    "validate": "study.validation",
+_NAMES = {
+    "commands.audit": "audit",
+    "commands.data": "Built build_ham20000 build_mpox download known_datasets",
+    "commands.demo": "demo",
+    "commands.opening": "Scores Study Validation open_audit open_scores open_study open_validation",
+    "commands.plan": "Plan plan",
+    "commands.predict": "predict",
+    "commands.run": "run",
+    "commands.score": "score",
+    "commands.validate": "validate",
+    "errors": "InputError",
+    "model.predictor": "Answer Model load_model",
+    "recipe.files": "recipe_text recipes",
+    "results.types": "Audit",
+    "web.server": "serve",
 }
-__all__ = [
-    "Answer",
-    "Audit",
-    "Built",
-    "InputError",
-    "Model",
-    "Plan",
-    "Scores",
-    "Study",
-    "Validation",
-    "audit",
-    "build_ham20000",
-    "build_mpox",
-    "demo",
-    "download",
-    "known_datasets",
-    "load_model",
-    "open_audit",
-    "open_scores",
-    "open_study",
-    "open_validation",
-    "plan",
-    "predict",
-    "recipe_text",
-    "recipes",
-    "run",
-    "score",
-    "serve",
-    "validate",
-]
+_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -7,7 +7,7 @@ import os
 import re
 import uuid
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -85,6 +85,12 @@ class Record:
     def read(self) -> Arrays | None:
         arrays = read_arrays(self.path)
         return arrays if arrays and arrays.pop("inputs").tobytes() == self.inputs.encode() else None
+
+    def kept(self, make: Callable[[], Arrays]) -> Arrays:
+        """The saved arrays, which are made and saved first if need be."""
+        if not (arrays := self.read()):
+            self.write(arrays := make())
+        return arrays
 
     def write(self, arrays: Arrays) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from skinfold.datasets import msld
-from skinfold.datasets.ids import are_shared
-from skinfold.datasets.resolver import Resolver
-from skinfold.datasets.source import Entry, ReadOptions, Source
-from skinfold.datasets.sources import read_sources
+from skinfold.datasets.labels.resolver import Resolver
+from skinfold.datasets.layouts import msld
+from skinfold.datasets.reading import read_sources
+from skinfold.datasets.source import Entry, Reading, Source, ignores_ids, labels_from_folders
+from skinfold.datasets.tables.ids import are_shared
 from skinfold.errors import InputError, quoted
 from skinfold.files import absolute
 
@@ -58,7 +58,7 @@ def attributes(images: pd.DataFrame) -> pd.DataFrame:
 
 def read_manifest(
     data: Sequence[str | Path],
-    options: ReadOptions,
+    options: Reading,
     resolve: Resolver,
     need_labels: bool = True,
     msld_v2_test: bool = True,
@@ -109,13 +109,13 @@ def _is_msld_other(entry: Entry, source: Source) -> bool:
     return msld.V1 in msld.versions_in(source.layout) and entry.label == msld.OTHERS
 
 
-def _refuse_unused(options: ReadOptions, paths: list[Path], sources: dict[str, Source]) -> None:
-    if options.images and all(path.is_dir() for path in paths):
+def _refuse_unused(options: Reading, paths: list[Path], sources: dict[str, Source]) -> None:
+    if options["images"] and all(path.is_dir() for path in paths):
         raise InputError("--images says where a table's images are. Give the table itself as DATA.")
     columns = [
-        options.image_column,
-        not options.labels_from_folders and options.label_column,
-        not options.ignore_ids and options.group_column,
+        options["image_column"],
+        not labels_from_folders(options) and options["label_column"],
+        not ignores_ids(options) and options["group_column"],
     ]
     if any(columns) and not any(source.has_table for source in sources.values()):
         raise InputError(

@@ -1,61 +1,25 @@
 """What every reader takes and returns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, TypedDict
 
 from skinfold.datasets.spelling import id_key
-from skinfold.errors import InputError
+from skinfold.options import ReadOptions
 
 
-@dataclass(frozen=True)
-class ReadOptions:
-    """Answers for data that is ambiguous. The usual layouts need none.
+class Reading(ReadOptions, total=False):
+    """The user's answers about ambiguous data, and the recipe's `values`: by column, the values to rename."""
 
-    `values` is the recipe's: by column, the values to rename.
-    """
-
-    images: str | Path | None = None
-    sheet: str | None = None
-    encoding: str = "utf-8"
-    image_column: str | None = None
-    label_column: str | None = None
-    group_column: str | None = None
-    ids: Literal["shared", "separate"] | None = None
-    label_map: str | Path | None = None
-    blank_ids: Literal["above", "none"] | None = None
-    skip: str | Sequence[str] = ()
-    values: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        if self.ids not in (None, "shared", "separate"):
-            raise InputError(f'--ids is "shared" or "separate", not "{self.ids}".')
-        if self.blank_ids not in (None, "above", "none"):
-            raise InputError(f'--blank-ids is "above" or "none", not "{self.blank_ids}".')
-
-    @property
-    def labels_from_folders(self) -> bool:
-        return (self.label_column or "").lower() == "none"
-
-    @property
-    def ignore_ids(self) -> bool:
-        return (self.group_column or "").lower() == "none"
+    values: Mapping[str, Mapping[str, str]]
 
 
-class ReadKeywords(TypedDict, total=False):
-    """`ReadOptions` as keyword arguments of the public functions."""
+def labels_from_folders(options: Reading) -> bool:
+    return (options["label_column"] or "").lower() == "none"
 
-    images: str | Path | None
-    sheet: str | None
-    encoding: str
-    image_column: str | None
-    label_column: str | None
-    group_column: str | None
-    ids: Literal["shared", "separate"] | None
-    label_map: str | Path | None
-    blank_ids: Literal["above", "none"] | None
-    skip: str | Sequence[str]
+
+def ignores_ids(options: Reading) -> bool:
+    return (options["group_column"] or "").lower() == "none"
 
 
 @dataclass(frozen=True, order=True)

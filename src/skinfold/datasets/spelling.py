@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 
 from skinfold.errors import quoted
 
+_INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff]")
 FAILED_LOOKUPS = {"#n/a", "#nv", "#ref!", "#value!", "#name?", "#null!", "#div/0!", "#num!", "#error!", "#spill!"}
 
 
@@ -38,3 +39,11 @@ def merge_spellings(labels: Iterable[str], key: Callable[[str], str]) -> tuple[d
         spellings[key(label)].append(label)
     notes = [f'{quoted(each)} are one class, "{each[0]}".' for each in spellings.values() if len(each) > 1]
     return {label: each[0] for each in spellings.values() for label in each}, notes
+
+
+def tidy(text: str) -> str:
+    """Text without the differences that nobody can see."""
+    text = text.replace("\0", "")
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).replace("\xa0", " ")
+    return text.strip()

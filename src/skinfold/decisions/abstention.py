@@ -1,4 +1,4 @@
-"""When not to answer: class-conditional conformal sets (Vovk 2012), and limits on novelty."""
+"""When not to answer: class-conditional conformal sets (Vovk 2012), and thresholds on out-of-distribution scores."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -18,16 +18,16 @@ class AbstentionSettings(Table):
 
 @dataclass(frozen=True)
 class Abstention:
-    """A class is in an image's set if its probability reaches its floor. Novelty over either limit is unlike."""
+    """A class is in the prediction set if its probability reaches its threshold. A high OOD score is "unlike"."""
 
-    floors: list[float]
-    limits: list[float]
+    conformal_thresholds: list[float]
+    ood_thresholds: list[float]
 
     @classmethod
     def fit(
         cls,
         probabilities: np.ndarray,
-        novelty: np.ndarray,
+        ood: np.ndarray,
         labels: np.ndarray,
         groups: np.ndarray,
         settings: AbstentionSettings,
@@ -36,22 +36,24 @@ class Abstention:
         """From held-out rows. A class with too few groups for the coverage is in every set."""
         chosen = one_of_each(groups, labels, seed)
         own = [probabilities[chosen[labels[chosen] == each], each] for each in range(probabilities.shape[1])]
-        share = settings.unlike / novelty.shape[1]
+        share = settings.unlike / ood.shape[1]
         return cls(
-            floors=[floor_for(scores, 1 - settings.coverage) for scores in own],
-            limits=[-floor_for(-scores, share, -scores.max()) for scores in novelty.T],
+            conformal_thresholds=[conformal_quantile(scores, 1 - settings.coverage) for scores in own],
+            ood_thresholds=[-conformal_quantile(-scores, share, -scores.max()) for scores in ood.T],
         )
 
     def sets(self, probabilities: np.ndarray) -> np.ndarray:
-        return probabilities >= self.floors
+        return probabilities >= self.conformal_thresholds
 
-    def statuses(self, probabilities: np.ndarray, predicted: np.ndarray, novelty: np.ndarray) -> np.ndarray:
+    def statuses(self, probabilities: np.ndarray, predicted: np.ndarray, ood: np.ndarray) -> np.ndarray:
         """An answer needs a set that holds the predicted class and no other."""
-        is_alone = (self.sets(probabilities) == np.eye(len(self.floors), dtype=bool)[predicted]).all(axis=1)
-        return np.where((novelty <= self.limits).all(axis=1), np.where(is_alone, OK, UNCERTAIN), UNLIKE)
+        is_alone = (self.sets(probabilities) == np.eye(len(self.conformal_thresholds), dtype=bool)[predicted]).all(
+            axis=1
+        )
+        return np.where((ood <= self.ood_thresholds).all(axis=1), np.where(is_alone, OK, UNCERTAIN), UNLIKE)
 
 
-def floor_for(scores: np.ndarray, share: float, otherwise: float = 0) -> float:
+def conformal_quantile(scores: np.ndarray, share: float, otherwise: float = 0) -> float:
     """The highest of `scores` that a new one falls below at most `share` of the time; if too few, `otherwise`.
 
     A new score falls below the k-th lowest of n, k times in n + 1.

@@ -1,82 +1,152 @@
-"""Combining calibrated members by a weighted mean, and finding the weights."""
+"""Everything between the members' logits and an answer, fitted on held-out logits."""
 
-from typing import Literal
+from dataclasses import asdict, astuple, dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
-import scipy  # which imports its slow optimisers only when a fit needs them
-from pydantic import Field
-from scipy.special import log_softmax, logsumexp
 
-from skinfold.decisions.calibration import soft_targets
+from skinfold.decisions.abstention import Abstention
+from skinfold.decisions.calibration import Calibration, fit_calibration
 from skinfold.decisions.precision import Targets, f1_at_precision
-from skinfold.settings import Table
-
-Pool = Literal["log_probabilities", "probabilities"]  # what is averaged
-
-_PULL_TO_EQUAL = 10.0  # in cases' worth of log loss; a small study keeps nearly equal weights
-_CELLS = 2**19  # weightings x rows scored at once
+from skinfold.decisions.referral import Referral
+from skinfold.decisions.rule import Goal, decide, fit_class_weights
+from skinfold.decisions.weights import EnsembleSettings, Pool, combine, fit_weights, greedy_weights, search_weights
 
 
-class EnsembleSettings(Table):
-    method: Literal["log_loss", "random_search", "greedy"] = "log_loss"
-    trials: int = Field(default=4096, ge=1, le=1_000_000)
-    most_members: int = Field(default=5, ge=1)
-    least_gain: float = Field(default=0.001, ge=0, le=1)
+@dataclass(frozen=True)
+class Policy:
+    """How to fit. A random search for the ensemble's weights needs `Targets` as the goal."""
+
+    goal: Goal | Targets
+    offsets: bool = True
+    ensemble: EnsembleSettings = field(default_factory=EnsembleSettings)
+
+    @property
+    def targets(self) -> Targets | None:
+        return self.goal if isinstance(self.goal, Targets) else None
 
 
-def fit_weights(members: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Weights that sum to 1, for `members` of members x rows x classes, with the least log loss."""
-    count, rows, classes = members.shape
-    targets = soft_targets(labels, classes)
+@dataclass(frozen=True)
+class Decision:
+    """One model's probabilities (rows x classes), and the class that it predicts for each row."""
 
-    def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        weights, offsets = parameters[:count], parameters[count:]
-        log_p = log_softmax(combine(members, weights) + offsets, axis=1)
-        residual, uneven = np.exp(log_p) - targets, weights - weights.mean()
-        gradient = np.append((members * residual).sum(axis=(1, 2)) + 2 * _PULL_TO_EQUAL * uneven, residual.sum(axis=0))
-        return (_PULL_TO_EQUAL * uneven @ uneven - (targets * log_p).sum()) / rows, gradient / rows
-
-    start = np.append(np.full(count, 1 / count), np.zeros(classes))
-    bounds = [(1e-9, None)] * count + [(None, None)] * classes
-    weights = scipy.optimize.minimize(
-        loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-12}
-    ).x[:count]
-    return weights / weights.sum()
+    probabilities: np.ndarray
+    predicted: np.ndarray
 
 
-def search_weights(members: np.ndarray, positive: np.ndarray, targets: Targets, trials: int, seed: int) -> np.ndarray:
-    """The best of some random weightings of `members` (members x rows of probabilities), by F1-at-precision.
+@dataclass(frozen=True)
+class Outcomes(Decision):
+    """With the prediction sets (rows x classes), and whether each answer is ok, uncertain or unlike."""
 
-    Many weightings tie on a small validation set. Of those, the one with the least log loss is taken.
-    """
-    weights = np.random.default_rng(seed).dirichlet(np.ones(len(members)), trials)
-    f1, loss = [], []
-    for part in np.array_split(weights, min(trials, 1 + trials * len(positive) // _CELLS)):
-        means = part @ members
-        f1.append(f1_at_precision(means, positive, targets).f1)
-        loss.append(-np.log(np.where(positive, means, 1 - means).clip(1e-300)).mean(axis=1))
-    return weights[np.lexsort((np.concatenate(loss), -np.concatenate(f1)))[0]]
+    sets: np.ndarray
+    statuses: np.ndarray
 
 
-def combine(members: np.ndarray, weights: np.ndarray, pool: Pool = "log_probabilities") -> np.ndarray:
-    """The ensemble's logits, from the members' log-probabilities."""
-    if pool == "probabilities":
-        return logsumexp(members, axis=0, b=weights[:, None, None])
-    return (members * weights[:, None, None]).sum(axis=0)
+@dataclass(frozen=True)
+class Readout:
+    """From one model's logits to its decision."""
+
+    calibration: Calibration
+    class_weights: np.ndarray
+
+    @classmethod
+    def fit(cls, calibration: Calibration, logits: np.ndarray, labels: np.ndarray, goal: Goal | Targets) -> Self:
+        probabilities = np.exp(calibration.log_probabilities(logits))
+        if not isinstance(goal, Targets):
+            return cls(calibration, fit_class_weights(probabilities, labels, goal))
+        (threshold,) = f1_at_precision(probabilities[None, :, 1], labels == 1, goal).threshold
+        return cls(calibration, np.array([threshold, 1 - threshold]))
+
+    def __call__(self, logits: np.ndarray) -> Decision:
+        probabilities = np.exp(self.calibration.log_probabilities(logits))
+        return Decision(probabilities, decide(probabilities, self.class_weights))
 
 
-def greedy_weights(members: np.ndarray, labels: np.ndarray, most: int, least_gain: float) -> np.ndarray:
-    """Equal weights for the members (members x rows x classes of probabilities) that greedy selection takes.
+@dataclass(frozen=True)
+class Ensemble:
+    """Its methods take the members' logits, as members x rows x classes. `readout` is that of their weighted mean."""
 
-    It adds the one that most raises the soft vote's accuracy, the first of any that tie, and none twice
-    (Caruana et al. 2004, without replacement).
-    """
-    is_taken, votes, right = np.zeros(len(members), bool), np.zeros(members.shape[1:]), -np.inf
-    for _ in range(min(most, len(members))):
-        left = np.flatnonzero(~is_taken)
-        counts = [int(((votes + members[each]).argmax(axis=1) == labels).sum()) for each in left]
-        if max(counts) - right < least_gain * len(labels) - 1e-9:
-            break
-        best, right = left[np.argmax(counts)], max(counts)
-        is_taken[best], votes = True, votes + members[best]
-    return is_taken / is_taken.sum()
+    members: list[Readout]
+    readout: Readout
+    pool: Pool
+    weights: np.ndarray
+    referral: Referral | None = None
+    abstention: Abstention | None = None
+
+    @classmethod
+    def fit(cls, logits: np.ndarray, labels: np.ndarray, policy: Policy, seed: int = 0) -> Self:
+        """Calibrate the members and combine them, with a decision rule for each and for the whole."""
+        members = [
+            Readout.fit(fit_calibration(each, labels, policy.offsets), each, labels, policy.goal) for each in logits
+        ]
+        calibrated = _calibrated(members, logits)
+        weights, pool = _weights(calibrated, labels, policy, seed)
+        combined = combine(calibrated, weights, pool)
+        if policy.ensemble.method == "random_search":  # its weights were chosen for the plain mean's threshold
+            calibration = Calibration.none(logits.shape[2])
+        else:
+            calibration = fit_calibration(combined, labels, policy.offsets)
+        return cls(members, Readout.fit(calibration, combined, labels, policy.goal), pool, weights)
+
+    def decide(self, logits: np.ndarray) -> Decision:
+        return self.readout(combine(_calibrated(self.members, logits), self.weights, self.pool))
+
+    def ood_scores(self, by_member: np.ndarray) -> np.ndarray:
+        """The weighted mean of members x rows x scores."""
+        return np.tensordot(self.weights, by_member, 1)
+
+    def outcomes(self, logits: np.ndarray, ood: np.ndarray) -> Outcomes:
+        assert self.abstention
+        probabilities, predicted = vars(self.decide(logits)).values()
+        statuses = self.abstention.statuses(probabilities, predicted, self.ood_scores(ood))
+        return Outcomes(probabilities, predicted, self.abstention.sets(probabilities), statuses)
+
+    def only(self, members: list[int]) -> Self:
+        """The same ensemble, where the other members have no weight."""
+        return replace(self, members=[self.members[each] for each in members], weights=self.weights[members])
+
+    @property
+    def uncalibrated(self) -> Self:
+        none = Calibration.none(len(self.readout.class_weights))
+        members = [replace(each, calibration=none) for each in self.members]
+        return replace(self, members=members, readout=replace(self.readout, calibration=none))
+
+    def to_json(self) -> dict[str, Any]:
+        """The files list each member's calibration and class weights, and then the ensemble's."""
+        readouts = [*self.members, self.readout]
+        return {
+            "calibrations": [
+                {"scale": each.calibration.scale, "offsets": each.calibration.offsets.tolist()} for each in readouts
+            ],
+            "pool": self.pool,
+            "weights": self.weights.tolist(),
+            "class_weights": [each.class_weights.tolist() for each in readouts],
+            "referral": self.referral and asdict(self.referral),
+            "abstention": self.abstention and dict(zip(("floors", "limits"), astuple(self.abstention), strict=True)),
+        }
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Self:
+        *members, readout = (
+            Readout(Calibration(each["scale"], np.array(each["offsets"])), np.array(class_weights))
+            for each, class_weights in zip(saved["calibrations"], saved["class_weights"], strict=True)
+        )
+        referral = saved["referral"] and Referral(**saved["referral"])
+        abstention = saved["abstention"] and Abstention(saved["abstention"]["floors"], saved["abstention"]["limits"])
+        return cls(members, readout, saved["pool"], np.array(saved["weights"]), referral, abstention)
+
+
+def _weights(members: np.ndarray, labels: np.ndarray, policy: Policy, seed: int) -> tuple[np.ndarray, Pool]:
+    settings = policy.ensemble
+    if settings.method == "greedy":
+        return greedy_weights(np.exp(members), labels, settings.most_members, settings.least_gain), "probabilities"
+    if settings.method == "random_search":
+        assert policy.targets
+        return search_weights(
+            np.exp(members[..., 1]), labels == 1, policy.targets, settings.trials, seed
+        ), "probabilities"
+    return fit_weights(members, labels), "log_probabilities"
+
+
+def _calibrated(members: list[Readout], logits: np.ndarray) -> np.ndarray:
+    return np.array([each.calibration.log_probabilities(own) for each, own in zip(members, logits, strict=True)])

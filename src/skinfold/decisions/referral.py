@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from pydantic import Field
 
-from skinfold.decisions.abstention import UNLIKE, floor_for, one_of_each
+from skinfold.decisions.abstention import UNLIKE, conformal_quantile, one_of_each
 from skinfold.errors import quoted
 from skinfold.settings import Table
 
@@ -51,7 +51,10 @@ class Referral:
         """From one held-out cancer of each group. With too few for that sensitivity, every image is referred."""
         is_cancer = np.isin(labels, classes)
         risks = cls(classes, 0).risk(probabilities)[is_cancer]
-        return cls(classes, floor_for(risks[one_of_each(groups[is_cancer], 0 * labels[is_cancer], 0)], 1 - sensitivity))
+        return cls(
+            classes,
+            conformal_quantile(risks[one_of_each(groups[is_cancer], 0 * labels[is_cancer], 0)], 1 - sensitivity),
+        )
 
     def risk(self, probabilities: np.ndarray) -> np.ndarray:
         return probabilities[:, self.classes].sum(axis=1).clip(max=1)

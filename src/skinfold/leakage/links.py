@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
+from pathlib import Path
 
 import cv2
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from skinfold.files import Arrays
+from skinfold.files import Arrays, Record, digest, read_arrays
+from skinfold.images.store import ImageStore
 from skinfold.leakage import groups
 from skinfold.leakage.align import align_keypoints, align_whole, corners
 from skinfold.leakage.compare import compare, overlap
-from skinfold.leakage.features import Frame
+from skinfold.leakage.features import FRAME, Frame, as_frame
 from skinfold.leakage.judge import KINDS, Evidence, find_overlays, kind_of, least_coarse, rests_on_overlay
 from skinfold.leakage.search import Candidate, Search, scratch_folder
 from skinfold.progress import Progress
@@ -30,6 +32,29 @@ def rows_to_search(images: pd.DataFrame) -> np.ndarray:
     """One row for each distinct picture, less the augmented files that a name already ties to an original."""
     is_placed = images["augmented"] & (~images["augmented"]).groupby(groups.tied_by_ids(images)).transform("any")
     return np.flatnonzero((groups.first_alike(images) == np.arange(len(images))) & ~is_placed)
+
+
+def find_content_links(
+    images: pd.DataFrame, store: ImageStore, saved_at: Path, progress: Progress, keep: bool = False
+) -> pd.DataFrame:
+    """The audit's links between rows of `images`. They are saved with the study, and cached for other studies.
+
+    With `keep`, the study's own serve even if the audit's method has changed since.
+    """
+    rows = rows_to_search(images)
+    if keep and (saved := read_arrays(saved_at)):
+        return as_table({name: each for name, each in saved.items() if name != "inputs"}, rows)
+    keys = images["key"].to_numpy()[rows].tolist()
+    inputs = digest(keys, METHOD)
+
+    def search() -> Arrays:
+        found = store.cache.get("links", inputs)
+        if found is None:
+            found = find_links(lambda n: as_frame(store.get(FRAME, keys[n])), len(keys), progress)
+            store.cache.put("links", inputs, found)
+        return found
+
+    return as_table(Record(saved_at, inputs).kept(search), rows)
 
 
 def find_links(load: Callable[[int], Frame], count: int, progress: Progress, known: Sequence[int] = ()) -> Arrays:

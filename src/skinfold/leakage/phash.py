@@ -1,6 +1,8 @@
 """Pairs with near-equal perceptual hashes, as published audits count them. They never make a group."""
 
 import numpy as np
+import scipy
+from PIL import Image
 
 from skinfold.files import Arrays
 from skinfold.images.decode import Picture
@@ -10,9 +12,10 @@ DISTANCE = 10
 
 
 def _hash(picture: Picture) -> Arrays:
-    import imagehash  # few recipes need it
-
-    return {"bits": np.packbits(imagehash.phash(picture.image).hash).view(np.uint64)}
+    """Which of the 8 x 8 lowest frequencies of a small grey copy lie above their median (Zauner 2010)."""
+    grey = np.asarray(picture.image.convert("L").resize((32, 32), Image.Resampling.LANCZOS))
+    low = scipy.fft.dct(scipy.fft.dct(grey, axis=0), axis=1)[:8, :8]
+    return {"bits": np.packbits(low > np.median(low)).view(np.uint64)}
 
 
 PHASH = View("phash", _hash)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from skinfold.datasets.columns import squeezed
-from skinfold.datasets.table import read_table
+from skinfold.datasets.tables.columns import squeezed
+from skinfold.datasets.tables.reader import read_table
 from skinfold.errors import InputError
 from skinfold.files import unescaped
 from skinfold.leakage.groups import first_alike

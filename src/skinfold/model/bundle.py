@@ -22,8 +22,8 @@ class File(Table):
     sha256: str
 
 
-class Member(Table):
-    """Its logits are the mean over what `views` makes of an image, and its novelty is the first view's."""
+class MemberFiles(Table):
+    """Its logits are the mean over what `views` makes of an image, and its OOD scores are the first view's."""
 
     name: str
     network: File
@@ -55,7 +55,7 @@ class Description(Table):
     skinfold: str
     classes: list[str]
     preprocessing: Preprocessing
-    members: list[Member]
+    members: list[MemberFiles]
     decider: dict[str, Any]
     referral: Scope
     card: Card
@@ -89,6 +89,16 @@ class Bundle:
         except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, ValidationError):
             pass
         raise self._damaged(DESCRIPTION)
+
+    def intact_members(self) -> list[MemberFiles] | None:
+        """None if any file is missing or damaged."""
+        try:
+            members = self.describe().members
+            for file in (file for member in members for file in member.files):
+                self.read(file)
+        except (InputError, FileNotFoundError):
+            return None
+        return members
 
     def read(self, file: File) -> bytes:
         path = self.folder / file.name

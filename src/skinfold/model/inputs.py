@@ -6,11 +6,11 @@ from pathlib import Path
 
 from PIL import Image
 
-from skinfold.datasets.source import ReadOptions
 from skinfold.datasets.walk import TABLE_SUFFIXES, suffix_of, walk
 from skinfold.errors import InputError
 from skinfold.files import absolute
 from skinfold.images.decode import Unreadable, read_file
+from skinfold.options import ImageTableOptions
 
 Input = str | Path | Image.Image | tuple[str, bytes]
 Inputs = Input | Iterable[Input]
@@ -27,7 +27,7 @@ class Item:
         return read_file(self.source) if isinstance(self.source, Path) else self.source
 
 
-def items_of(inputs: Inputs, options: ReadOptions) -> Iterator[Item]:
+def items_of(inputs: Inputs, options: ImageTableOptions) -> Iterator[Item]:
     if getattr(inputs, "ndim", 1) > 1:
         raise TypeError("Give paths or PIL images: a table's column of paths, or Image.fromarray(array).")
     is_one = isinstance(inputs, str | Path | Image.Image) or _is_named_bytes(inputs)
@@ -46,7 +46,7 @@ def _is_named_bytes(given: object) -> bool:
     return isinstance(given, tuple) and len(given) == 2 and isinstance(given[1], bytes)
 
 
-def _at(path: Path, options: ReadOptions) -> Iterator[Item]:
+def _at(path: Path, options: ImageTableOptions) -> Iterator[Item]:
     if path.is_dir():
         if not (images := walk(path).images):
             raise InputError(f"There is no image under {path}.")
@@ -57,16 +57,16 @@ def _at(path: Path, options: ReadOptions) -> Iterator[Item]:
         yield Item(str(path), path if path.exists() or path.is_symlink() else Unreadable("there is no such file"))
 
 
-def _listed(path: Path, options: ReadOptions) -> Iterator[Item]:
+def _listed(path: Path, options: ImageTableOptions) -> Iterator[Item]:
     """An item for each row, in order, so that the answers line up with the table."""
-    from skinfold.datasets.columns import named  # pandas is slow to import
-    from skinfold.datasets.matching import FileIndex, find_image_column, no_match, with_first_row
-    from skinfold.datasets.table import read_table
+    from skinfold.datasets.tables.columns import named
+    from skinfold.datasets.tables.matching import FileIndex, find_image_column, no_match, with_first_row
+    from skinfold.datasets.tables.reader import read_table
 
-    contents = walk(absolute(options.images or path.parent))
+    contents = walk(absolute(options["images"] or path.parent))
     index = FileIndex(contents.images, contents.root)
-    table = with_first_row(read_table(path, options.sheet, options.encoding), index)
-    asked = options.image_column and named(table, options.image_column, "--image-column")
+    table = with_first_row(read_table(path, options["sheet"], options["encoding"]), index)
+    asked = options["image_column"] and named(table, options["image_column"], "--image-column")
     if not (column := find_image_column(table, index, asked)):
         raise InputError(f"{no_match(path.name, table, index)} Give the folder of the images with --images DIR.")
     rows = [(f"{path.name}, row {number}", text) for number, text in index.with_zeros(table[column.name]).items()]

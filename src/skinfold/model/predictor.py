@@ -4,20 +4,20 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 from PIL import Image
 
-from skinfold.datasets.source import ReadOptions
 from skinfold.decisions.abstention import UNCERTAIN, UNLIKE
-from skinfold.decisions.decider import Decider
+from skinfold.decisions.ensemble import Ensemble
 from skinfold.errors import InputError, nearest
 from skinfold.images.decode import Unreadable, decode, to_square
 from skinfold.model.bundle import Bundle
 from skinfold.model.graphs import as_input, open_graph
 from skinfold.model.heat import heat_of, log_odds, occluded, overlay
 from skinfold.model.inputs import Input, Inputs, Item, items_of
+from skinfold.options import ImageTableOptions, with_defaults
 from skinfold.threads import cores, in_threads
 
 if TYPE_CHECKING:
@@ -26,18 +26,9 @@ if TYPE_CHECKING:
 UNREADABLE = "unreadable"
 
 
-class TableKeywords(TypedDict, total=False):
-    """For a table that is ambiguous."""
-
-    images: str | Path | None
-    sheet: str | None
-    encoding: str
-    image_column: str | None
-
-
 @dataclass(frozen=True)
 class Answer:
-    """`possible` is the conformal set, and `reason` says why a status is not ok.
+    """`possible` is the prediction set, and `reason` says why a status is not ok.
 
     With a referral rule, `risk` and `refer` are for the classes in `refer_for`.
     """
@@ -61,7 +52,7 @@ class Model:
         self.folder, self.description = bundle.folder, bundle.describe()
         self.classes, self.card = self.description.classes, self.description.card
         self.referral = self.description.referral
-        self.decider, members = Decider.from_json(self.description.decider), self.description.members
+        self.ensemble, members = Ensemble.from_json(self.description.decider), self.description.members
         files = [file for each in members for file in each.files]
         self._graphs = dict(in_threads(lambda file: (file, open_graph(bundle.read(file))), files))
         self._decoding = threading.Semaphore(cores())  # a large file's pixels take hundreds of megabytes
@@ -83,36 +74,39 @@ class Model:
         probabilities = map(answer.probabilities.get, self.classes)
         return [answer.path, answer.predicted, *probabilities, answer.status, answer.reason, *referral]
 
-    def predict(self, inputs: Inputs, **keywords: Unpack[TableKeywords]) -> "pd.DataFrame":
+    def predict(self, inputs: Inputs, **keywords: Unpack[ImageTableOptions]) -> "pd.DataFrame":
         """A row for each image. `inputs` is one or more files, folders, tables, PIL images or (name, bytes) pairs."""
         import pandas as pd
 
         table = pd.DataFrame(map(self.row, self.stream(inputs, **keywords)), columns=self.columns)
         return table.astype({f"p_{name}": float for name in self.classes})
 
-    def stream(self, inputs: Inputs, heat_maps: bool = False, **keywords: Unpack[TableKeywords]) -> Iterator[Answer]:
+    def stream(
+        self, inputs: Inputs, heat_maps: bool = False, **keywords: Unpack[ImageTableOptions]
+    ) -> Iterator[Answer]:
         """The answers in order, as they come, in constant memory."""
-        return in_threads(lambda item: self._answer(item, heat_maps), items_of(inputs, ReadOptions(**keywords)))
+        items = items_of(inputs, with_defaults(ImageTableOptions, keywords))
+        return in_threads(lambda item: self._answer(item, heat_maps), items)
 
     def heat(self, image: Input, of: str | None = None) -> np.ndarray:
         """A square array: how far the log-odds of a class, or else the predicted one, fall as each place is blurred."""
         if of is not None and of not in self.classes:
             raise InputError(f'The model has no class "{of}". {nearest(of, self.classes)}')
-        item = next(items_of(image, ReadOptions()))
+        item = next(items_of(image, with_defaults(ImageTableOptions, {})))
         try:
             pixels = self._open(item)[1]
         except Unreadable as cause:
             raise InputError(f"{item.name}: {cause}.") from None
-        predicted = self.decider.apply(self.run(pixels)[0])[1][-1, 0]
+        predicted = self.ensemble.decide(self.run(pixels)[0]).predicted[0]
         return self._heat(pixels, predicted if of is None else self.classes.index(of))
 
     def _answer(self, item: Item, with_heat_map: bool) -> Answer:
-        referral, covered = self.decider.referral, list(self.referral.classes)
+        referral, covered = self.ensemble.referral, list(self.referral.classes)
         try:
             picture, pixels = self._open(item)
         except Unreadable as cause:
             return Answer(item.name, UNREADABLE, str(cause), refer=True if referral else None, refer_for=covered)
-        found = self.decider.outcomes(*self.run(pixels))
+        found = self.ensemble.outcomes(*self.run(pixels))
         status, predicted = str(found.statuses[0]), self.classes[found.predicted[0]]
         possible = [name for name, is_in in zip(self.classes, found.sets[0], strict=True) if is_in]
         is_explained = with_heat_map and status != UNLIKE
@@ -137,20 +131,21 @@ class Model:
             return picture.reduce(max(1, max(picture.size) // 512)), to_square(picture, preprocessing.size)
 
     def run(self, pixels: np.ndarray, plain: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        """The members' logits and novelty, as members x 1 x values. With `plain`, from one view."""
-        image, logits, novelty = as_input(pixels), [], []
+        """The members' logits and out-of-distribution scores, as members x 1 x values. With `plain`, from one view."""
+        image, logits, ood = as_input(pixels), [], []
         for member in self.description.members:
             (views,) = self._graphs[member.views].run(None, {"image": image}) if member.views and not plain else [image]
             network, head = self._graphs[member.network], self._graphs[member.head]
             features = (network.run(None, {"image": view[None]})[0] for view in views)
             outputs = [head.run(None, {"features": each}) for each in features]
             logits.append(np.mean([each[0] for each in outputs], axis=0, dtype=float))
-            novelty.append(outputs[0][1])
-        return np.array(logits), np.array(novelty, float)
+            ood.append(outputs[0][1])
+        return np.array(logits), np.array(ood, float)
 
     def _heat(self, pixels: np.ndarray, of_class: int) -> np.ndarray:
         logits = list(in_threads(lambda square: self.run(square, plain=True)[0], occluded(pixels)))
-        return heat_of(log_odds(self.decider.probabilities(np.concatenate(logits, axis=1))[-1], of_class), len(pixels))
+        probabilities = self.ensemble.decide(np.concatenate(logits, axis=1)).probabilities
+        return heat_of(log_odds(probabilities, of_class), len(pixels))
 
 
 def load_model(run: str | Path) -> Model:

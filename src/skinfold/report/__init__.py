@@ -1,1 +1,1 @@
-"""Result tables, and the sentences, figures and pages made from them."""
+"""Sentences, figures, pages and files for the paper. It reads results only."""

@@ -4,8 +4,9 @@ from typing import Any
 
 import pandas as pd
 
-from skinfold.report.results import CV, ENSEMBLE, MOST_LIKELY, POOLED, REPORTED, Study
-from skinfold.report.sentences import LEVEL, unscored_folds
+from skinfold.report.sentences.performance import LEVEL, unscored_folds
+from skinfold.results.names import CV, ENSEMBLE, MOST_LIKELY, POOLED, REPORTED
+from skinfold.results.types import Study
 
 
 def fold_context(study: Study) -> dict[str, Any]:

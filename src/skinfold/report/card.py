@@ -4,8 +4,9 @@ import re
 
 from skinfold.errors import counted
 from skinfold.model.bundle import Card
-from skinfold.report.results import CV, HOLDOUT, Study
-from skinfold.report.sentences import cautions, outcome_sentences, performance_sentences, title
+from skinfold.report.sentences.performance import cautions, outcome_sentences, performance_sentences, title
+from skinfold.results.names import CV, HOLDOUT
+from skinfold.results.types import Study
 
 
 def model_card(study: Study) -> Card:

@@ -4,7 +4,8 @@ import tomllib
 from pathlib import Path
 
 from skinfold.errors import counted, quoted
-from skinfold.report.results import HOLDOUT, OwnScores, Scores, Study, Validation, split_title
+from skinfold.results.names import HOLDOUT, split_title
+from skinfold.results.types import ModelScores, Scores, Study, Validation
 
 _AUTHORS = "The authors must add"
 _REUSE = (
@@ -16,7 +17,7 @@ def checklist(result: Scores) -> list[tuple[str, str, str]]:
     """Each item's number, what it asks, and the answer, which is blank where only the authors know it."""
     items = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
     answers = _of_any_predictions(result)
-    answers |= _of_our_models(result) if isinstance(result, OwnScores) else {}
+    answers |= _of_our_models(result) if isinstance(result, ModelScores) else {}
     answers |= _of_a_study(result) if isinstance(result, Study) else {}
     answers |= _of_a_validation() if isinstance(result, Validation) else {}
     return [(number, asks, answers.get(number, "")) for number, asks in items.items()]
@@ -61,7 +62,7 @@ def _events(result: Scores, split: str) -> str:
     return f"{split_title(split)}: {cases}. Events: {listed}."
 
 
-def _of_our_models(result: OwnScores) -> dict[str, str]:
+def _of_our_models(result: ModelScores) -> dict[str, str]:
     recipe, sources = result.provenance["recipe"], len(result.provenance["sources"])
     searched = (
         "ids, identical pixels and a search of their content"
@@ -102,7 +103,7 @@ def _of_a_study(study: Study) -> dict[str, str]:
         "12a": f"Whole groups in {recipe['folds']} folds{by}"
         + (f", and a holdout of {counted(held, 'image')}." if held else "."),
         "12c": f"An ensemble of {counted(len(recipe['backbones']), 'network')}, {len(tuned)} of them fine-tuned. "
-        "Every choice was made within a fold's training side; see Method.",
+        "Every choice was made within a fold's training set; see Method.",
         "13": (f"Training used {' and '.join(steps)}." if steps else "No resampling or weighting.")
         + " Probabilities were then calibrated.",
     }

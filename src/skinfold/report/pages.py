@@ -10,24 +10,15 @@ import pandas as pd
 from markupsafe import Markup
 
 from skinfold.files import write_atomic
-from skinfold.report import sentences
-from skinfold.report.audit_sentences import audit_sentences, rejection_counts, source_names
 from skinfold.report.benchmark import family_context, fold_context, published_context
 from skinfold.report.card import abstention_notes, model_sentences
 from skinfold.report.checklist import checklist
 from skinfold.report.paper import PAPER, write_paper
-from skinfold.report.results import (
-    LEAST_TO_SHOW,
-    MAJORITY,
-    TITLES,
-    Audit,
-    OwnScores,
-    Results,
-    Scores,
-    Study,
-    split_title,
-)
-from skinfold.report.threats import naive_sentences, threats
+from skinfold.report.sentences import performance as sentences
+from skinfold.report.sentences.audit import audit_sentences, rejection_counts, source_names
+from skinfold.report.sentences.threats import naive_sentences, threats
+from skinfold.results.names import LEAST_TO_SHOW, MAJORITY, TITLES, split_title
+from skinfold.results.types import Audit, ModelScores, Results, Scores, Study
 
 templates = jinja2.Environment(
     loader=jinja2.PackageLoader("skinfold.report"),
@@ -77,9 +68,10 @@ def _without_rare_labels(classes: pd.DataFrame) -> pd.DataFrame:
 
 def write_scored(result: Scores, template: str, own: dict[str, Any]) -> None:
     """The report, and its tables, figures and methods for the paper. Estimates are keyed by split first."""
-    from skinfold.report.style import model_colours, rendered  # an audit need not wait for matplotlib
+    from skinfold.report.figures import gallery  # an audit need not wait for matplotlib
+    from skinfold.report.figures.style import model_colours, rendered
 
-    figures = {name: rendered(figure) for name, figure in result.figures().items()}
+    figures = {name: rendered(figure) for name, figure in gallery.draw_all(result).items()}
     ranked = result.of_split(result.metrics).query("metric == 'auc'").set_index("model")["value"]
     ranked = ranked.sort_values(ascending=False, kind="stable")
     lead = result.predictions[result.predictions["model"].eq(result.lead)]
@@ -101,7 +93,7 @@ def write_scored(result: Scores, template: str, own: dict[str, Any]) -> None:
         "referral": {},
         "figures": {name: base64.b64encode(svg).decode() for name, (svg, _) in figures.items()},
     }
-    if isinstance(result, OwnScores):
+    if isinstance(result, ModelScores):
         context["referral"] = result.referral_metrics.set_index(["split", "rule", "class", "metric"]).to_dict("index")
         context["outcomes"] = result.outcome_metrics.set_index(["split", "class", "metric"]).to_dict("index")
         context["abstaining"] = sentences.outcome_sentences(result)

@@ -10,7 +10,8 @@ import pandas as pd
 
 from skinfold.files import write_atomic
 from skinfold.report.pages import templates
-from skinfold.report.results import SYNTHETIC, Audit, Study
+from skinfold.results.names import SYNTHETIC
+from skinfold.results.types import Audit, Study
 
 _MOST_SUSPECTS = 200
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from skinfold.files import write_atomic, write_csv
-from skinfold.report.results import Scores
+from skinfold.results.types import Scores
 
 SHARE = "share"
 

@@ -1,1 +1,1 @@
-"""Backbones, frozen features and the heads trained on them. The only user of torch."""
+"""Cross-validation and the final fit: from a cohort and its members to predictions."""

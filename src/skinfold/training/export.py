@@ -1,103 +1,49 @@
-"""ONNX graphs of a member, each checked against torch. A network gives features, and its head gives the rest."""
+"""Making `model/` from the study's final fit."""
 
-import io
-import warnings
-from collections.abc import Callable
-from typing import Any
+from skinfold.images.store import square_view
+from skinfold.members.base import NotExported
+from skinfold.members.collection import Members
+from skinfold.model.bundle import DESCRIPTION, FOLDER, Bundle, Card, Description, MemberFiles, Preprocessing
+from skinfold.results.fits import SavedFits
+from skinfold.results.types import Study
+from skinfold.version import __version__
 
-import numpy as np
-import torch
-
-from skinfold.cache import Cache
-from skinfold.files import digest
-from skinfold.images.decoys import decoys
-from skinfold.model.graphs import open_graph
-from skinfold.training.network import Blueprint
-from skinfold.training.novelty import Novelty
-
-OPSET = 18
-_TOLERANCE = 1e-3  # of the largest output
+_LEAST_WEIGHT = 1e-6  # a member with less changes no probability, and would only cost time
 
 
-class NotExported(Exception):
-    """The message is the cause."""
+def export_members(study: Study, members: Members) -> list[MemberFiles] | None:
+    """The graphs of the final fit as `models/` has it, which is the model that the holdout and `validate` test.
 
-
-class _Function(torch.nn.Module):
-    def __init__(self, function: Callable[[torch.Tensor], Any], owner: torch.nn.Module | None = None) -> None:
-        super().__init__()
-        self.function, self.owner = function, owner  # the owner's weights become the graph's
-
-    def forward(self, given: torch.Tensor) -> Any:
-        return self.function(given)
-
-
-def network_graph(network: Any, size: int) -> bytes:
-    """Of a spare `Embedder` or `Classifier` on the CPU: one image, from 0 to 255, to its features."""
-    network = network.to(memory_format=torch.contiguous_format).requires_grad_(False)
-    return _graph(_Function(network.features, network), _images(size), "image", ["features"])
-
-
-def head_graph(logits_from: Callable[[torch.Tensor], torch.Tensor], novelty: Novelty) -> bytes:
-    examples = novelty.mean + torch.tensor([[-0.5], [1.0]]) / novelty.scale
-    both = _Function(lambda features: (logits_from(features), novelty(features)))
-    return _graph(both, examples, "features", ["logits", "novelty"])
-
-
-def views_graph(views_of: Callable[[torch.Tensor, int], list[torch.Tensor]], count: int, size: int) -> bytes:
-    return _graph(_Function(lambda image: torch.cat(views_of(image, count))), _images(size), "image", ["views"])
-
-
-def try_untrained(blueprint: Blueprint, cache: Cache) -> None:
-    """Raises `NotExported` now if the trained network would."""
-    key = digest(blueprint.backbone.identity, blueprint.image_size, OPSET, torch.__version__)
-    if not cache.has("exports", key):
-        network_graph(blueprint.build(2, torch.device("cpu")), blueprint.image_size)
-        cache.put("exports", key, {})
-
-
-def _images(size: int) -> torch.Tensor:
-    return torch.tensor(decoys(size)[:2]).permute(0, 3, 1, 2).float().contiguous()
-
-
-def _graph(module: torch.nn.Module, examples: torch.Tensor, given: str, outputs: list[str]) -> bytes:
-    """Traced on one example and checked on the other. The tracer is several times as fast as torch.export."""
-    names: dict[str, Any] = {"input_names": [given], "output_names": outputs, "opset_version": OPSET}
-    for exporter in (_by_tracing, _by_torch_export):
+    Adds to the study's provenance what the model is, or why there is none.
+    """
+    bundle, saved, fit = Bundle(study.folder / FOLDER), SavedFits(study.folder), study.provenance["final_model"]
+    used = [(each, w) for each, w in zip(members, saved.ensemble(fit).weights, strict=True) if w >= _LEAST_WEIGHT]
+    described = {each.name: {"weight": w, "licence": each.backbone and each.backbone.licence} for each, w in used}
+    study.provenance["model"], files = {"members": described}, []
+    (bundle.folder / DESCRIPTION).unlink(missing_ok=True)
+    for member, _ in used:
         try:
-            with torch.no_grad(), warnings.catch_warnings(action="ignore"):
-                graph = exporter(module.eval(), examples[:1], names)
-                _check(open_graph(graph).run(None, {given: examples[1:].numpy()}), module, examples[1:])
-            return graph
-        except Exception as error:  # the exporters, protobuf and ONNX Runtime share no base class
-            cause = str(error).strip().partition("\n")[0][:200].rstrip(".") or type(error).__name__
-    raise NotExported(cause)
+            graphs, name = member.export(saved.member(fit, member.name)), member.name
+        except NotExported as cause:
+            study.provenance["model"]["failure"] = f"{member.name} does not export to ONNX ({cause})"
+            for graph in bundle.folder.glob("*.onnx"):
+                graph.unlink()
+            return None
+        network, head = bundle.add(f"{name}.onnx", graphs.network), bundle.add(f"{name}.head.onnx", graphs.head)
+        views = bundle.add(f"{name}.views.onnx", graphs.views) if graphs.views else None
+        files.append(MemberFiles(name=name, network=network, head=head, views=views))
+    return files
 
 
-def _check(found: list[np.ndarray], module: torch.nn.Module, example: torch.Tensor) -> None:
-    """A very deep network with random weights, as a dry run tries, magnifies rounding. It is allowed that much."""
-
-    def by_torch(given: torch.Tensor) -> list[np.ndarray]:
-        output = module(given)
-        return [each.numpy() for each in (output if isinstance(output, tuple) else [output])]
-
-    for number, (ours, theirs) in enumerate(zip(found, by_torch(example), strict=True)):
-        gap = np.abs(ours - theirs).max()
-        if gap <= _TOLERANCE * max(1, np.abs(theirs).max()):
-            continue
-        if not gap <= 10 * np.abs(by_torch(example * (1 + 1e-6))[number] - theirs).max():
-            raise NotExported("its graph gives other numbers than the network")
-
-
-def _by_tracing(module: torch.nn.Module, example: torch.Tensor, names: dict[str, Any]) -> bytes:
-    file: Any = io.BytesIO()
-    torch.onnx.export(module, (example,), file, dynamo=False, **names)
-    return file.getvalue()
-
-
-def _by_torch_export(module: torch.nn.Module, example: torch.Tensor, names: dict[str, Any]) -> bytes:
-    program = torch.onnx.export(module, (example,), dynamo=True, verbose=False, **names)
-    assert program
-    for node in program.model.graph.all_nodes():
-        node.metadata_props.clear()  # stack traces, with this machine's paths
-    return program.model_proto.SerializeToString()
+def describe_model(study: Study, members: list[MemberFiles], card: Card) -> None:
+    ensemble, size = SavedFits(study.folder).ensemble(study.provenance["final_model"]), study.recipe.image_size
+    description = Description(
+        skinfold=__version__,
+        classes=study.class_names,
+        preprocessing=Preprocessing(size=size, least_side=square_view(size).least_side),
+        members=members,
+        decider=ensemble.only([study.recipe.backbones.index(each.name) for each in members]).to_json(),
+        referral=study.referral_scope,
+        card=card,
+    )
+    Bundle(study.folder / FOLDER).finish(description)

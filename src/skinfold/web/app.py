@@ -11,7 +11,7 @@ from typing import Any
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from skinfold.model.answers import csv_line
+from skinfold.commands.predict import csv_line
 from skinfold.model.predictor import Answer, Model
 from skinfold.threads import cores
 from skinfold.version import __version__

@@ -1,0 +1,61 @@
+"""`skinfold audit`, which is also the first half of every study."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Unpack
+
+from skinfold.commands.reading import examine, read_data
+from skinfold.commands.request import Request, resolve
+from skinfold.evaluation.audit import audit_tables
+from skinfold.files import write_atomic
+from skinfold.leakage import groups
+from skinfold.leakage.features import THUMBNAIL
+from skinfold.options import AuditOptions, Data
+from skinfold.report.pages import where, write_report
+from skinfold.report.review import write_review
+from skinfold.report.sentences.audit import audit_sentences
+from skinfold.results import folder
+from skinfold.results.provenance import cohort_provenance
+from skinfold.results.types import Audit
+from skinfold.splits.cohort import Cohort
+from skinfold.threads import side_by_side
+
+
+def audit(data: Data, out: str | Path, **keywords: Unpack[AuditOptions]) -> Audit:
+    """Read the images, find those that are related, and write the groups, a report and a page to review.
+
+    `data` is one or more folders or tables; labels are optional.
+    """
+    request = resolve(data, out, keywords, AuditOptions)
+    with folder.claimed(request.out, "audit", request.settings):
+        cohort = examine(request, read_data(request, need_labels=False))
+        folder.unfinish(request.out)
+        folder.mark(request.out, "audit", request.settings, cohort.as_read)
+        cohort.design(request.recipe).save(request.out)
+        request = request.with_folds(cohort.folds)
+        with request.progress.timed("findings"):
+            tables = audit_tables(cohort, request.recipe, request.store)
+        result = Audit(request.out, cohort_provenance(cohort, request.recipe, request.progress.seconds), **tables)
+        publish(result, request, cohort)
+    request.progress.say("\n".join(["", *audit_sentences(result, named=True), "", *where(result)]))
+    return result
+
+
+def publish(result: Audit, request: Request, cohort: Cohort, heat_maps: Callable[[], dict[str, bytes]] = dict) -> None:
+    """Write the pages, then the tables. Drawing figures takes one core, so the heat maps are made meanwhile."""
+    images, links = cohort.images, cohort.links
+
+    def review() -> None:
+        flagged = links.assign(
+            conflict=groups.labels_conflict(images, links["a"].to_numpy(), links["b"].to_numpy()),
+            joined=cohort.chains["joined"],
+            cluster=groups.components(len(images), links["a"], links["b"])[links["a"]],
+        )
+        write_review(
+            result, images, flagged, lambda key: request.store.get(THUMBNAIL, key)["jpeg"].tobytes(), heat_maps()
+        )
+
+    with request.progress.timed("pages"):
+        side_by_side(lambda: write_report(result), review)
+        write_atomic(result.folder / "recipe.toml", request.recipe.to_toml())
+    result.save()

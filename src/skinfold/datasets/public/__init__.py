@@ -1,0 +1,1 @@
+"""The catalogue of public datasets, their downloads, and the published studies' merges."""

@@ -1,0 +1,1 @@
+"""Reading tables as people save them, and joining them into one row for each image."""

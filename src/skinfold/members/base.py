@@ -1,0 +1,231 @@
+"""The member protocol. To add a kind of model, subclass `Member`; nothing outside this package asks which it has."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from skinfold.files import Arrays, Record, digest
+from skinfold.images.store import ImageStore
+from skinfold.jobs.executor import Executor
+from skinfold.jobs.job import Batch, Job
+from skinfold.jobs.portable import Portable
+from skinfold.progress import Progress
+from skinfold.recipe.settings import Recipe
+from skinfold.results.fits import SavedFits
+from skinfold.results.provenance import Provenance, Weights
+from skinfold.splits.training_sets import Split
+
+if TYPE_CHECKING:  # these import torch, which a mistake in the input should not have to wait for
+    from skinfold.members.backbones import Backbone
+    from skinfold.members.device import Device
+
+Fits = dict[tuple[str, str], Arrays]  # by the names of the split and of the member
+Row = dict[str, Any]
+
+
+class NotExported(Exception):
+    """The message is the cause."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """What all of a study's members share. `trained_with` has the pretrained weights of a run that is finished."""
+
+    recipe: Recipe
+    device: "Device"
+    store: ImageStore
+    download: bool = True
+    trained_with: Mapping[str, Weights] | None = None
+
+
+@dataclass
+class Images(Portable):
+    """A split's rows are positions in `keys`, which name images in the store, and then in `augmented`."""
+
+    keys: list[str]
+    classes: list[str]
+    augmented: list[str] = field(default_factory=list)
+
+    def shared[Value](self, name: str, make: Callable[[], Value]) -> Value:
+        """Something large, such as features, that is made once in each process and freed with these images."""
+        if name not in self._made:
+            self._made[name] = make()
+        return self._made[name]
+
+    @cached_property
+    def _made(self) -> dict[str, Any]:
+        return {}
+
+
+@dataclass(frozen=True)
+class Output:
+    """Rows x classes of logits, and rows x 2 OOD scores. With test-time augmentation, `plain` is the logits without."""
+
+    logits: np.ndarray
+    ood: np.ndarray | None = None
+    plain: np.ndarray | None = None
+
+    def arrays(self, name: str) -> Arrays:
+        named = {name: self.logits, f"{name}_novelty": self.ood, f"{name}_plain": self.plain}
+        return {key: each for key, each in named.items() if each is not None}
+
+    @classmethod
+    def read(cls, arrays: Arrays, name: str) -> Self:
+        return cls(arrays[name], arrays.get(f"{name}_novelty"), arrays.get(f"{name}_plain"))
+
+    @classmethod
+    def stack(cls, outputs: Sequence["Output"]) -> Self:
+        """Several members', with the member as the first axis."""
+        ood = [each.ood for each in outputs if each.ood is not None]
+        plain = np.stack([each.logits if each.plain is None else each.plain for each in outputs])
+        has_plain = any(each.plain is not None for each in outputs)
+        return cls(
+            np.stack([each.logits for each in outputs]), np.stack(ood) if ood else None, plain if has_plain else None
+        )
+
+
+@dataclass(frozen=True)
+class Graphs:
+    """In ONNX: from an image to features, from those to logits and OOD scores, and from an image to any views of it."""
+
+    network: bytes
+    head: bytes
+    views: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Duration:
+    """Seconds by stage, the most that early stopping could save, and any `plan` to describe the study by."""
+
+    seconds: dict[str, float] = field(default_factory=dict)
+    saving: float = 0
+    plan: str = ""
+
+
+class Member(Portable, ABC):
+    """Anything that gives logits for images. A recipe chooses a subclass by its `learner`.
+
+    One that is not `cross_fitted` gets a validation set in each split, and is too slow to fit more than once a fold.
+    """
+
+    learner: ClassVar[str]
+    cross_fitted: ClassVar[bool] = True
+    kinds: ClassVar[dict[str, type["Member"]]] = {}
+    backbone: "Backbone | None" = None
+
+    def __init_subclass__(cls) -> None:
+        Member.kinds[cls.learner] = cls
+
+    def __init__(self, name: str, context: Context) -> None:
+        """Refuse here whatever cannot work. `notes` are for the user and the report."""
+        self.name, self.context, self.notes = name, context, list[str]()
+
+    @abstractmethod
+    def fit(self, split: Split, images: Images) -> Arrays:
+        """The fitted parameters, with an `Output` named "held_out" for `split.held_out` and one named "test"."""
+
+    @abstractmethod
+    def predict(self, fitted: Arrays, images: Images, with_ood: bool) -> Output:
+        """For images that the fit has not seen."""
+
+    @abstractmethod
+    def predict_pixels(self, fitted: Arrays, squares: np.ndarray) -> np.ndarray:
+        """The logits of altered pictures (squares x height x width x 3), for heat maps."""
+
+    @abstractmethod
+    def export(self, fitted: Arrays) -> Graphs:
+        """Raises `NotExported`."""
+
+    # The rest is optional. First, what a member can say of itself:
+
+    def check(self) -> None:
+        """A first try, before any slow work. Raises `NotExported` if the fitted member would."""
+
+    def is_intact(self, fitted: Arrays, graph: bytes | None) -> bool:
+        """Whether today's libraries still build the network that was fitted, and exported as `graph`."""
+        return True
+
+    def provenance(self) -> Provenance:
+        return {}
+
+    def choices(self, fitted: Arrays, split: Split) -> Row:
+        """Its columns of choices.csv."""
+        return {}
+
+    def tables(self, fitted: Mapping[str, Arrays], classes: int) -> dict[str, list[Row]]:
+        """Its rows of the tables `epochs`, `trials` and `networks`, from each split's fit."""
+        return {}
+
+    @classmethod
+    def duration(
+        cls, members: list[Self], splits: list[Split], images: Images, holdout: list[str], progress: Progress
+    ) -> Duration:
+        """For the dry run."""
+        return Duration()
+
+    # Then, how the members of one kind work together, which is where speed comes from:
+
+    def prepare(self, images: Images, executor: Executor) -> None:
+        """Work that all of its fits share, such as computing features."""
+
+    def inputs(self, split: Split, images: Images) -> str:
+        """A digest of all that a fit depends on. A saved fit with the same digest is not made again."""
+        rows = *vars(split.training).values(), split.held_out.rows, split.test
+        return digest(self.learner, images.keys, images.classes, self.context.recipe.seed, *rows)
+
+    def refit(self, fitted: Arrays, split: Split, images: Images) -> np.ndarray:
+        """Test logits from a smaller training set, for the learning curve. `fitted` has the whole fit's scalars."""
+        return self.fit(split, images)["test"]
+
+    @classmethod
+    def running(cls, members: list[Self], images: Images) -> AbstractContextManager[int]:
+        """Entered once in each process that runs their jobs. It yields how many may run at once."""
+        return nullcontext(1)
+
+    @classmethod
+    def run(cls, members: list[Self], jobs: list[Job], images: Images, executor: Executor, title: str) -> list[Arrays]:
+        batch = Batch(jobs)
+        with executor.progress.timed("features"):
+            for member in members if batch.pending else ():
+                member.prepare(images, executor)
+        with executor.progress.timed("heads"):
+            return executor.run(title, batch, partial(cls.running, members, images), on_device=False)
+
+    @classmethod
+    def fit_all(
+        cls, members: list[Self], splits: list[Split], images: Images, folder: Path, executor: Executor, title: str
+    ) -> Fits:
+        def job(split: Split, member: Member) -> Job:
+            record = Record(member.file(folder, split.name), member.inputs(split, images))
+            return Job(record, lambda _: member.fit(split, images))
+
+        jobs = {(split.name, member.name): job(split, member) for split in splits for member in members}
+        return dict(zip(jobs, cls.run(members, [*jobs.values()], images, executor, title), strict=True))
+
+    @classmethod
+    def predict_all(
+        cls,
+        members: list[Self],
+        saved: SavedFits,
+        fits: Mapping[str, bool],
+        images: Images,
+        folder: Path,
+        executor: Executor,
+    ) -> dict[tuple[str, str], Output]:
+        """`fits` says of each whether it needs OOD scores. Slow work may be kept under `folder`, to resume from."""
+        for member in members:
+            member.prepare(images, executor)
+        return {
+            (fit, each.name): each.predict(saved.member(fit, each.name), images, fits[fit])
+            for each in members
+            for fit in fits
+        }
+
+    def file(self, folder: Path, fit: str) -> Path:
+        return folder / fit / f"{self.name}.safetensors"

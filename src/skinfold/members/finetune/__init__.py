@@ -1,0 +1,1 @@
+"""A whole backbone, fine-tuned."""

@@ -1,0 +1,1 @@
+"""A small head on the cached features of a frozen backbone."""

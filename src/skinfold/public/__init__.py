@@ -1,1 +1,0 @@
-"""Public datasets: what there is, downloading it, and merging it into the sets of the two studies."""

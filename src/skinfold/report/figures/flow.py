@@ -1,0 +1,74 @@
+"""The diagram of where the images went, with counts."""
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from skinfold.errors import counted
+from skinfold.report.figures.style import FAINT, GREY, INK, WIDE, short
+from skinfold.results.names import split_title
+from skinfold.results.types import Scores
+
+_MOST_LINES = 7
+_LINE, _GAP = 0.2, 0.25  # inches
+
+
+def draw_flow(result: Scores) -> Figure:
+    roles, splits = result.images["role"].value_counts(), result.predictions["split"].unique()[:4]
+    reasons = result.rejected["reason"].map(lambda reason: reason.partition(":")[0]).value_counts()
+    untested = {
+        "copy": "copies, counted once",
+        "augmented": "augmented, never tested",
+        "overlap": "overlap with the run's data",
+    }
+    steps = [  # what is left, and what then leaves
+        (
+            f"{len(result.images) + len(result.rejected):,} files or rows given",
+            [f"{n:,}: {short(why, 58)}" for why, n in reasons.items()],
+        ),
+        (
+            f"{len(result.images):,} accepted",
+            [f"{roles[role]:,}: {text}" for role, text in untested.items() if role in roles],
+        ),
+    ]
+    steps = [(left, leaving[:_MOST_LINES]) for left, leaving in steps if leaving]
+    steps += [(_counts(result.originals), [])] * (len(splits) > 1 or not steps)
+    ends = [[split_title(split), *_described(result.tested(split), result.class_names)] for split in splits]
+    height = sum(_LINE * (len(leaving) + 1.7) + 2 * _GAP for _, leaving in steps) + _LINE * (max(map(len, ends)) + 2)
+    figure = Figure(figsize=(WIDE, height))
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(0, 1), ylim=(height, -0.1))
+    axes.set_axis_off()
+
+    def box(x: float, top: float, lines: list[str], align: str = "center", colour: str = INK) -> None:
+        frame = {"boxstyle": "round,pad=0.6", "facecolor": "#f3f6f9" if colour == INK else "white", "edgecolor": colour}
+        axes.text(x, top + 0.09, "\n".join(lines), ha=align, va="top", bbox=frame, linespacing=1.5)
+
+    def arrow(start: tuple[float, float], end: tuple[float, float]) -> None:
+        axes.annotate(
+            "", end, start, arrowprops={"arrowstyle": "-|>", "color": GREY, "shrinkA": 0, "shrinkB": 1}, zorder=1
+        )
+
+    middle, top = 0.4, 0.0
+    for left, leaving in steps:
+        box(middle, top, [left])
+        bottom = top + 1.7 * _LINE
+        if leaving:
+            top = bottom + _LINE * len(leaving) + 2 * _GAP
+            arrow((middle, bottom), (middle, top))
+            arrow((middle, (bottom + top) / 2), (middle + 0.1, (bottom + top) / 2))
+            box(middle + 0.108, bottom + _GAP - 0.08, leaving, "left", FAINT)
+    for number, lines in enumerate(ends):
+        x = middle + (number - (len(ends) - 1) / 2) * min(0.34, 0.8 / len(ends))
+        if not leaving:
+            arrow((middle, bottom), (x, top := bottom + 2 * _GAP))
+        box(x, top, lines)
+    return figure
+
+
+def _described(rows: pd.DataFrame, classes: list[str]) -> list[str]:
+    counts = rows["label"].value_counts().reindex(classes, fill_value=0)
+    lines = [f"{short(name, 24)}: {count:,}" for name, count in counts.items()]
+    return [_counts(rows), *(lines if len(lines) <= _MOST_LINES else [f"{len(lines)} classes"])]
+
+
+def _counts(rows: pd.DataFrame) -> str:
+    return f"{counted(len(rows), 'image')} in {counted(rows['group'].nunique(), 'group')}"

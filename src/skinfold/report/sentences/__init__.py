@@ -1,0 +1,1 @@
+"""Results in, plain sentences out, for the report and the terminal."""

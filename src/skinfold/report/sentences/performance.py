@@ -1,0 +1,218 @@
+"""The scores in plain sentences, for the report and the terminal."""
+
+import numpy as np
+import pandas as pd
+
+from skinfold.errors import counted, quoted
+from skinfold.results.names import BASELINE, CV, ENSEMBLE, FEW_GROUPS, HOLDOUT, MAJORITY, POOLED, SYNTHETIC, split_title
+from skinfold.results.types import ModelScores, Results, Scores, Study
+from skinfold.stats.intervals import LEAST_IN_A_FOLD, LEAST_OF_A_CLASS, small_folds
+from skinfold.stats.metrics import Predictions
+
+LEVEL = 0.05
+
+
+def subject(result: Scores) -> str:
+    return f"the {result.lead}" if result.lead in (ENSEMBLE, "model") else f'"{result.lead}"'
+
+
+def answer_sentences(result: Scores, where: str) -> list[str]:
+    """How good the lead model is. `where` begins the first sentence."""
+    classes, tested = result.class_names, result.tested()
+    auc, accuracy, majority = result.metric("auc"), result.metric("accuracy"), result.metric("accuracy", MAJORITY)
+    recall = result.of_split(result.class_metrics)
+    recall = (
+        recall[recall["model"].eq(result.lead) & recall["metric"].eq("recall")]
+        .set_index("class")
+        .dropna(subset="value")
+    )
+    best, worst, lead = recall["value"].idxmax(), recall["value"].idxmin(), "95% interval "
+    if len(recall) == 1:
+        found = f'recognised {percent(recall.loc[best], lead)} of the "{best}" images, the only class here'
+    elif len(classes) == 2:
+        found = (
+            f'found {percent(result.metric("recall"), lead)} of the "{classes[1]}" images and correctly '
+            f"cleared {percent(result.metric('specificity'))} of the rest"
+        )
+    else:
+        found = (
+            f'found {percent(recall.loc[best], lead)} of the "{best}" images, its best class, and '
+            f'{percent(recall.loc[worst])} of "{worst}", its worst. Its macro F1 was {decimal(result.metric("f1"))}'
+        )
+    macro, commonest = "macro " * (len(classes) > 2), tested["label"].value_counts().idxmax()
+    ranking = (
+        f"Its {macro}AUC was {decimal(auc)}, where 0.5 is chance. It was right on {percent(accuracy)} of the "
+        f'images; always answering "{commonest}" is right on {majority["value"]:.1%}.'
+    )
+    return [
+        *["These data do not show that the model does better than chance."] * bool(auc["ci_low"] <= 0.5),
+        f"{where}, {subject(result)} {found}.",
+        *[ranking] * (len(recall) > 1),
+        *(_referral_sentences(result) if isinstance(result, ModelScores) else []),
+        f"Its stated probabilities were {100 * result.metric('ece')['value']:.1f} percentage points from the observed "
+        "rates, on average (ECE).",
+        f"This rests on {counted(len(tested), 'image')} in {counted(tested['group'].nunique(), 'independent group')}.",
+    ]
+
+
+def study_sentences(study: Study) -> list[str]:
+    return [*performance_sentences(study), *comparison_sentences(study)]
+
+
+def performance_sentences(study: Study) -> list[str]:
+    """Of the holdout if there is one, and else of the cross-validation."""
+    recipe = study.provenance["recipe"]
+    folds = f"{recipe['folds']} folds" + (f', each leaving out one "{by}"' if (by := recipe["folds_by"]) else "")
+    if study.main_split == HOLDOUT:
+        found = answer_sentences(study, "On the holdout, which took no part in training or in any choice")
+        tests = study.provenance["holdout_tests"]
+        found[-1] = found[-1][:-1] + (
+            ", on which the final model was tested once."
+            if tests == 1
+            else f". The holdout has now been tested {tests} times, after changes to the groups or the referral rule."
+        )
+        return [*found, split_sentence(study, CV, f"In cross-validation ({folds})"), *fold_sentences(study, CV)]
+    found = answer_sentences(study, "On photographs from groups that it never trained on")
+    return [*found[:-1], f"{found[-1][:-1]}, tested in {folds}.", *fold_sentences(study, CV)]
+
+
+def split_sentence(result: Scores, split: str, where: str) -> str:
+    """A split that does not lead, in brief."""
+    is_binary = len(result.class_names) == 2
+    names = {"auc": "AUC", "recall": "sensitivity", "specificity": "specificity"}
+    names = names if is_binary else {"auc": "macro AUC", "f1": "macro F1", "accuracy": "accuracy"}
+    estimates = {name: result.metric(metric, split=split) for metric, name in names.items()}
+    found = ", ".join(f"{name} {decimal(each)}" for name, each in estimates.items() if pd.notna(each["value"]))
+    return f"{where}, on {counted(len(result.tested(split)), 'image')}: {found}."
+
+
+def fold_sentences(result: Scores, split: str) -> list[str]:
+    """What is done differently where the folds differ in their mix of classes."""
+    if not result.is_within_folds or result.tested(split)["fold"].nunique() < 2:
+        return []
+    small = unscored_folds(result, split)
+    left_out = (
+        f"Means over folds leave out {'fold' if len(small) == 1 else 'folds'} {', '.join(map(str, small))}, with under "
+        f"{LEAST_IN_A_FOLD} groups" + f" or under {LEAST_OF_A_CLASS} of a class" * (len(result.class_names) == 2) + "."
+    )
+    within = "Each AUC compares only images of the same fold, because the folds' models learnt different class shares."
+    return [within, *[left_out] * bool(small)]
+
+
+def unscored_folds(result: Scores, split: str) -> list[int]:
+    rows = result.tested(split)
+    labels, groups = pd.Index(result.class_names).get_indexer(rows["label"]), rows["group"].factorize()[0]
+    arrays = Predictions(labels, labels, np.empty((len(rows), len(result.class_names))), groups)
+    return small_folds(arrays, rows["fold"].fillna(0).to_numpy(int)) if result.is_within_folds else []
+
+
+def comparison_sentences(result: Scores) -> list[str]:
+    """Whether the lead really beats the next best model, a model that sees no image, and a recorded diagnosis."""
+    pairs = result.of_split(result.comparisons)
+    pairs = pairs[pairs["fold"].eq(POOLED) & pairs["model_a"].eq(result.lead) & pairs["test"].eq("bootstrap_auc")]
+    pairs, name, sentences = pairs.dropna(subset="p").set_index("model_b").sort_values("statistic"), subject(result), []
+    for other in [*pairs.index.drop(BASELINE, errors="ignore")[:1], *pairs.index.intersection([BASELINE])]:
+        pair = pairs.loc[other]
+        rival = f'{"its best member" if isinstance(result, ModelScores) else "the best other model"}, "{other}"'
+        if other == BASELINE:
+            rival = f"a model that sees no image (AUC {result.metric('auc', BASELINE)['value']:.3f})"
+        verdict = _verdict(pair["statistic"], pair["p_adjusted"])
+        sentences.append(
+            f"{name[0].upper()}{name[1:]} {verdict} {rival}: the difference in AUC is {pair['statistic']:+.3f} "
+            f"({pair['ci_low']:+.3f} to {pair['ci_high']:+.3f}; corrected p {p_value(pair['p_adjusted'], '= ')})."
+        )
+    for row in result.of_split(result.rivals).query("metric == 'accuracy'").dropna(subset="p").itertuples():
+        sentences.append(
+            f'In accuracy, {name} {_verdict(row.difference, row.p)} the diagnosis in "{row.rival}": '
+            f"{row.model:.1%} against {row.value:.1%} on the same {counted(row.images, 'image')}, a difference of "
+            f"{100 * row.difference:+.1f} points "
+            f"({100 * row.difference_ci_low:+.1f} to {100 * row.difference_ci_high:+.1f})."
+        )
+    return sentences
+
+
+def _verdict(difference: float, p: float) -> str:
+    return "is not shown to beat" if p >= LEVEL else "beats" if difference > 0 else "is worse than"
+
+
+def p_value(p: float, equals: str = "") -> str:
+    return "undefined" if pd.isna(p) else "< 0.001" if p < 0.001 else f"{equals}{p:.{3 if p < 0.1 else 2}f}"
+
+
+def outcome_sentences(result: ModelScores) -> list[str]:
+    """How often the ensemble answers, and how often its sets hold the truth."""
+    table = result.of_split(result.outcome_metrics)
+    overall, by_class = table[table["class"].eq("")].set_index("metric"), table[table["class"].ne("")]
+    coverage, share = by_class[by_class["metric"].eq("coverage")].set_index("class")["value"], overall["value"]
+    aim = result.provenance["recipe"]["abstention"]["coverage"]
+    right = f", and was right on {percent(overall.loc['accuracy_answered'])} of those" if share["answered"] else ""
+    return [
+        f"The ensemble answered for {share['answered']:.1%} of the test images{right}. It called "
+        f"{share['uncertain']:.1%} uncertain and {share['unlike']:.1%} unlike its training images.",
+        f"Its sets of possible classes aim to hold the true one for {aim:.0%} "
+        f"of each class. They did for {share['coverage']:.1%} of all images, and for {coverage.min():.1%} of "
+        f'"{coverage.idxmin()}", the least.',
+    ]
+
+
+def title(result: Results) -> str:
+    classes = result.class_names
+    return f"{classes[1]} against {classes[0]}" if len(classes) == 2 else f"A study of {len(classes)} classes"
+
+
+def _referral_sentences(result: ModelScores) -> list[str]:
+    rows, scope = result.of_split(result.referral_metrics), result.referral_scope
+    cancers = ", ".join(filter(None, rows["class"].unique()))
+    rows = rows[rows["class"].eq("")].dropna(subset="value").set_index(["rule", "metric"])
+    if ("referral", "recall") not in rows.index:
+        return scope.sentences
+    found = f"The referral rule referred {percent(rows.loc['referral', 'recall'])} of the cancers ({cancers})"
+    if ("referral", "specificity") in rows.index:
+        found += f", with a specificity of {percent(rows.loc['referral', 'specificity'])}"
+    by_class = f"Going by the predicted class would find {rows['value']['predicted_class', 'recall']:.1%}."
+    is_all = rows["value"].get(("referral", "specificity")) == 0
+    too_few = (
+        "It refers every image, as it does when there are too few cancers to set a threshold for that sensitivity."
+    )
+    return [" ".join([f"{found}.", by_class, *[too_few] * bool(is_all)]), " ".join(scope.sentences)]
+
+
+def cautions(result: Results) -> list[str]:
+    """What a reader must know before trusting any number."""
+    recipe, sentences = result.provenance.get("recipe"), [SYNTHETIC] * result.is_synthetic
+    if recipe and not recipe["audit"]["content"]:
+        sentences.append("The content audit was switched off, so edited copies may lie on both sides of a split.")
+    if isinstance(result, Scores):
+        if recipe and (random := [name for name, file in recipe["weights"].items() if file == "random"]):
+            sentences.append(f"Random weights were asked for in place of pretrained ones: {', '.join(random)}.")
+        groups = result.tested().groupby("label")["group"].nunique()
+        if isinstance(result, Study) and (absent := [name for name in result.class_names if name not in groups]):
+            sentences.append(f"The holdout has no image of {quoted(absent)}, so only cross-validation tests that.")
+        if groups.min() < FEW_GROUPS:
+            sentences.append(
+                f'"{groups.idxmin()}" has only {counted(groups.min(), "group")}, so its figures are rough, '
+                "and intervals on so few groups may be too narrow."
+            )
+    return sentences
+
+
+def metric_lines(result: Scores) -> list[str]:
+    metrics = result.of_split(result.metrics)
+    table = metrics.pivot(index="model", columns="metric", values="value")
+    shown = {"auc": "AUC", "f1": "F1", "accuracy": "accuracy", "ece": "ECE"}
+    width = table.index.str.len().max()
+    heading = split_title(result.main_split) * (result.metrics["split"].nunique() > 1)
+    width = max(width, len(heading))
+    lines = [f"  {heading:<{width}}" + "".join(f"{title:>10}" for title in shown.values())]
+    for model in metrics["model"].unique():
+        cells = ("undefined" if pd.isna(value) else f"{value:.3f}" for value in table.loc[model, list(shown)])
+        lines.append(f"  {model:<{width}}" + "".join(f"{cell:>10}" for cell in cells))
+    return lines
+
+
+def percent(estimate: pd.Series, lead: str = "") -> str:
+    return f"{estimate['value']:.1%} ({lead}{100 * estimate['ci_low']:.1f} to {100 * estimate['ci_high']:.1f})"
+
+
+def decimal(estimate: pd.Series) -> str:
+    return f"{estimate['value']:.3f} ({estimate['ci_low']:.3f} to {estimate['ci_high']:.3f})"

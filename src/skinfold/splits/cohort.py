@@ -1,0 +1,140 @@
+"""From the user's folders and tables to images with groups, roles and folds."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from skinfold.datasets.manifest import Manifest, attributes
+from skinfold.errors import counted
+from skinfold.files import digest
+from skinfold.leakage import groups
+from skinfold.leakage.review import REJECT, apply_review
+from skinfold.recipe.settings import Recipe
+from skinfold.splits.design import Design, holdout_test
+from skinfold.splits.folds import HOLDOUT_FOLD, cohort_folds, group_keys
+
+
+@dataclass
+class Cohort:
+    """`images` is the manifest's, with group, role and fold. `links` includes those that the user rejected.
+
+    `earlier` is the design that the study's folder holds, and `as_read` the fingerprint before its labels were applied.
+    """
+
+    manifest: Manifest
+    images: pd.DataFrame
+    links: pd.DataFrame
+    classes: list[str]
+    earlier: Design | None = None
+    as_read: str = ""
+
+    @property
+    def pairs(self) -> pd.DataFrame:
+        return self.links[self.links["decision"].ne(REJECT)]
+
+    @property
+    def originals(self) -> pd.DataFrame:
+        return self.images[self.images["role"].eq(groups.ORIGINAL)]
+
+    @property
+    def folded(self) -> pd.DataFrame:
+        """The originals that are cross-validated."""
+        return self.originals[self.originals["fold"].ne(HOLDOUT_FOLD)]
+
+    @property
+    def folded_copies(self) -> pd.DataFrame:
+        return self.images[self.images["role"].eq(groups.COPY) & self.images["group"].isin(self.folded["group"])]
+
+    @property
+    def folds(self) -> int:
+        return int(self.folded["fold"].nunique())
+
+    @property
+    def holdout(self) -> pd.DataFrame:
+        return self.originals[self.originals["fold"].eq(HOLDOUT_FOLD)]
+
+    @property
+    def distinct_files(self) -> pd.DataFrame:
+        """Originals and copies, with byte-identical files once."""
+        return self.images[self.images["role"].isin([groups.ORIGINAL, groups.COPY])].drop_duplicates("key")
+
+    @property
+    def trainable_augmented(self) -> pd.DataFrame:
+        """Augmented files, but for repeats of a picture and any that may come from one with conflicting labels."""
+        images, by_ids = self.images, groups.tied_by_ids(self.images)
+        is_first = groups.first_alike(images) == np.arange(len(images))
+        is_doubtful = np.isin(by_ids, by_ids[images["role"].eq(groups.CONFLICT)])
+        return images[images["role"].eq(groups.AUGMENTED) & is_first & ~is_doubtful]
+
+    @property
+    def attributes(self) -> pd.DataFrame:
+        """By path, as a report may show them: sources go by numbers, since their names are the user's."""
+        numbers = {name: f"no. {number}" for number, name in enumerate(self.manifest.sources, 1)}
+        return attributes(self.images.assign(source=self.images["source"].map(numbers))).set_axis(self.images["path"])
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.images)
+
+    @property
+    def secret(self) -> int:
+        """Known only to whoever has all the images."""
+        return int(digest("secret", self.images["key"].tolist()), 16)
+
+    @cached_property
+    def chains(self) -> pd.DataFrame:
+        return groups.chain_links(self.images, self.pairs)
+
+    def design(self, recipe: Recipe) -> Design:
+        design, tests = Design.of(self.images, self.classes, []), self.earlier.holdout_tests if self.earlier else []
+        if len(self.holdout):
+            tests = list(dict.fromkeys([*tests, holdout_test(design, recipe.referral)]))
+        return replace(design, holdout_tests=tests)
+
+    def group_keys(self, rows: pd.DataFrame) -> np.ndarray:
+        return rows["group"].map(group_keys(self.originals)).to_numpy(str)
+
+    def class_numbers(self, rows: pd.DataFrame) -> np.ndarray:
+        return pd.Index(self.classes).get_indexer(rows["label"])
+
+    def subclass_numbers(self, rows: pd.DataFrame) -> np.ndarray:
+        return pd.Index(np.unique(self.images["subclass"])).get_indexer(rows["subclass"])
+
+
+def fingerprint(images: pd.DataFrame) -> str:
+    """Changes with any image, label or id, but not with where the files are or the order that they came in."""
+    described = zip(images["key"], images["label"], images["augmented"].tolist(), strict=True)
+    tied = images["key"].groupby(groups.tied_by_ids(images)).transform("first")  # rows are in key order
+    return digest(sorted(zip(described, tied, strict=True)))
+
+
+def form_cohort(
+    manifest: Manifest, found: pd.DataFrame | None, review: pd.DataFrame, recipe: Recipe, earlier: Design | None = None
+) -> Cohort:
+    """Group by ids, identical pixels and the `found` links as reviewed; then assign the groups to folds."""
+    images = manifest.images.copy()
+    identical = groups.identical_pairs(images)
+    reviewed, absent = apply_review(images, identical[:0] if found is None else found, review)
+    all_links = pd.concat([identical.assign(decision=""), reviewed], ignore_index=True).astype({"a": int, "b": int})
+    cohort = Cohort(manifest, images, all_links, [], earlier)
+    if absent:
+        manifest.notes.append(f"The review has {counted(absent, 'decision')} on images that are not in this data.")
+    images["group"] = groups.name_groups(images, cohort.pairs)
+    images["role"] = groups.assign_roles(images, cohort.pairs)
+
+    rejected, group = all_links[all_links["decision"].eq(REJECT)], images["group"].to_numpy()
+    if still_tied := (group[rejected["a"]] == group[rejected["b"]]).sum():
+        manifest.notes.append(
+            f"The images of {counted(still_tied, 'rejected link')} still share a group, through ids or other links."
+        )
+
+    originals = cohort.originals
+    counts = originals["label"].value_counts().to_dict()
+    names = set(images["label"]) - {""}
+    ordered = recipe.ordered({name: counts.get(name, 0) for name in names})
+    cohort.classes = earlier.classes if earlier and set(earlier.classes) == names else ordered
+    kept = pd.Series(earlier.folds if earlier else pd.NA, images.index, "Int64")
+    images["fold"] = cohort_folds(images, recipe, kept, manifest.notes)
+    return cohort

@@ -1,1 +1,0 @@
-"""The executor that runs jobs on Ray."""

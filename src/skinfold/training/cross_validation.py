@@ -1,0 +1,97 @@
+"""Training a study's models, and testing them on the folds and on any holdout."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from skinfold.jobs.executor import Executor
+from skinfold.members.base import Images
+from skinfold.members.collection import Members
+from skinfold.model.bundle import MemberFiles
+from skinfold.recipe.settings import Recipe
+from skinfold.results.fits import HeldOut, SavedFits
+from skinfold.results.names import HOLDOUT
+from skinfold.results.predictions import group_numbers, prediction_table
+from skinfold.results.provenance import FORMAT, Provenance, hardware
+from skinfold.splits.cohort import Cohort
+from skinfold.splits.training_sets import FINAL, Split, for_tuning, make_splits
+from skinfold.training.ensembles import FittedSplit, best_on_validation
+from skinfold.training.repeats import Repeats
+from skinfold.training.saved import SavedModels
+from skinfold.training.tables import training_tables
+
+
+@dataclass(frozen=True)
+class Trained:
+    """What training leaves for the report, whether it has just run or finished earlier.
+
+    `spread` has the fold models' mean and SD on the holdout. `graphs` are those of `model/`, if they need no export.
+    Without `members`, the networks cannot be built here.
+    """
+
+    predictions: pd.DataFrame
+    outcomes: pd.DataFrame
+    spread: pd.DataFrame | None
+    tables: dict[str, pd.DataFrame]
+    provenance: Provenance
+    members: Members | None
+    graphs: list[MemberFiles] | None = None
+
+
+def plan_training(cohort: Cohort, recipe: Recipe, members: Members) -> tuple[list[Split], Images]:
+    """Rows are numbered over the originals. Then come the copies, for the naive split, or the augmented files."""
+    originals = cohort.folded
+    labels, groups, keys = cohort.class_numbers(originals), cohort.group_keys(originals), originals["key"].tolist()
+    splits = make_splits(
+        labels, cohort.subclass_numbers(originals), groups, originals["fold"].to_numpy(int), recipe.seed
+    )
+    if members.are_cross_fitted:
+        return splits, Images(keys + cohort.folded_copies["key"].tolist(), cohort.classes)
+    files = cohort.trainable_augmented
+    augmented = files.assign(
+        row=len(originals) + np.arange(len(files)), label=cohort.class_numbers(files), group=cohort.group_keys(files)
+    )
+    return for_tuning(splits, groups, augmented, cohort.classes, recipe), Images(
+        keys, cohort.classes, files["key"].tolist()
+    )
+
+
+def train(cohort: Cohort, recipe: Recipe, members: Members, root: Path, executor: Executor) -> Trained:
+    """The final model is fitted on all the folds or, if the members are too slow for that, is the best fold's."""
+    splits, images = plan_training(cohort, recipe, members)
+    fits, saved = members.fit(splits, images, root / "models", executor, "Training heads"), SavedFits(root)
+    with executor.progress.timed("ensembles"):
+        groups = cohort.folded["group"].to_numpy(str)
+        fitted = [FittedSplit.of(each, fits[each.name], recipe).with_abstention(groups, recipe) for each in splits]
+    for each in fitted:
+        (rows, labels), name = vars(each.split.held_out).values(), each.split.name
+        saved.save_held_out(name, HeldOut(each.held_out_probabilities, labels, group_numbers(cohort.folded)[rows]))
+        saved.save_ensemble(name, each.ensemble, cohort.classes, recipe.backbones)
+    by_fold = [each for each in fitted if each.split.name != FINAL]
+    final = FINAL if FINAL in fits else best_on_validation(by_fold, recipe).split.name
+    repeats = Repeats(by_fold, cohort, recipe, members, images, executor)
+    tables = {"learning_curve": repeats.learning_curve(root / "curve"), "naive": repeats.naive_split(root / "naive")}
+
+    tested = [each.tested(cohort, recipe.backbones) for each in by_fold]
+    predictions, holdout = [prediction_table(*tested)], None
+    if len(cohort.holdout):  # only now that the final model is chosen and saved
+        with executor.progress.timed("holdout"):
+            models = SavedModels(root, members, cohort.classes, final, recipe.folds)
+            holdout = models.apply(cohort.holdout, HOLDOUT, root / HOLDOUT, executor)
+        predictions, tested = [*predictions, prediction_table(holdout)], [*tested, holdout]
+    own = Provenance(
+        hardware=hardware() | members.context.device.describe() | executor.describe(),
+        subclasses=int(cohort.folded["subclass"].nunique()),
+        final_model=final,
+        trained_in_format=FORMAT,
+    )
+    return Trained(
+        predictions=pd.concat(predictions, ignore_index=True),
+        outcomes=pd.concat([each.outcomes() for each in tested]).sort_values(["split", "path"], ignore_index=True),
+        spread=holdout.spread() if holdout else None,
+        tables=tables | training_tables(fitted, cohort, recipe, members),
+        provenance=members.provenance() | own,
+        members=members,
+    )

@@ -1,0 +1,83 @@
+"""A study's saved models, applied to images that no fit has seen: the holdout, or external data."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from skinfold.errors import InputError
+from skinfold.images.store import ImageStore, square_view
+from skinfold.jobs.executor import Executor
+from skinfold.members.base import Images
+from skinfold.members.collection import Members, find_members
+from skinfold.model.bundle import FOLDER, Bundle
+from skinfold.model.predictor import Model
+from skinfold.progress import Progress
+from skinfold.recipe.settings import Recipe
+from skinfold.results.fits import SavedFits
+from skinfold.results.predictions import Tested
+from skinfold.results.types import Study
+from skinfold.threads import in_threads
+
+
+def members_of_run(study: Study, recipe: Recipe, device: str, store: ImageStore) -> tuple[Members | None, str]:
+    """A finished run's members, or else why today's libraries and weights cannot give them."""
+    from skinfold.members.device import choose_device  # torch is slow to import
+
+    choose_device(device, recipe.precision)  # a mistyped device is the user's to fix
+    bundle, saved, final = Bundle(study.folder / FOLDER), SavedFits(study.folder), study.provenance["final_model"]
+    graphs = {each.name: each.network for each in bundle.intact_members() or ()}
+    try:
+        members = find_members(recipe, device, store, trained_with=study.provenance["weights"])
+        changed = [
+            each.name
+            for each in members
+            if not each.is_intact(
+                saved.member(final, each.name), bundle.read(graphs[each.name]) if each.name in graphs else None
+            )
+        ]
+    except InputError as cause:
+        return None, str(cause)
+    if changed:
+        timm = study.provenance["versions"]["timm"]
+        return (
+            None,
+            f"The installed timm builds {' and '.join(changed)} differently from timm {timm}, which trained this run.",
+        )
+    return members, ""
+
+
+@dataclass(frozen=True)
+class SavedModels:
+    """The `final` fit of the study in `run`, and those of its `folds`."""
+
+    run: Path
+    members: Members
+    classes: list[str]
+    final: str
+    folds: int
+
+    def apply(self, images: pd.DataFrame, split: str, folder: Path, executor: Executor) -> Tested:
+        """Results are kept under `folder`, so that this can resume."""
+        saved, names = SavedFits(self.run), [member.name for member in self.members]
+        folds = [f"fold-{number}" for number in range(1, self.folds + 1)]
+        wanted, given = dict.fromkeys(folds, False) | {self.final: True}, Images(images["key"].tolist(), self.classes)
+        tested = {
+            fit: Tested(split, images, self.classes, names, saved.ensemble(fit), each.logits, each.ood)
+            for fit, each in self.members.predict(saved, wanted, given, folder, executor).items()
+        }
+        return replace(tested[self.final], by_fold=[tested[fit] for fit in folds])
+
+
+def apply_graphs(model: Model, images: pd.DataFrame, split: str, store: ImageStore, progress: Progress) -> Tested:
+    """The final model alone, through its ONNX graphs."""
+    view, found = square_view(model.description.preprocessing.size), []
+    with progress.bar("Applying the model", len(images)) as advance:
+        for each in in_threads(lambda key: model.run(store.get(view, key)["rgb"]), images["key"]):
+            found.append(each)
+            advance(1)
+    logits, ood = (np.concatenate(each, axis=1) for each in zip(*found, strict=True))
+    return Tested(
+        split, images, model.classes, [each.name for each in model.description.members], model.ensemble, logits, ood
+    )
