@@ -33,5 +33,5 @@ GPU_PYTHON ?= $(BIN)/python
 gpu: export PYTHONPATH := $(CURDIR)/src:$(PYTHONPATH)
 gpu: $(if $(filter $(BIN)/python,$(GPU_PYTHON)),set-up)
 	$(GPU_PYTHON) -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'There is no CUDA GPU here.')"
-	$(GPU_PYTHON) -m pytest tests/test_gpu.py
+	$(GPU_PYTHON) -m pytest tests/members/test_gpu.py
 	work=$$(mktemp -d) && trap 'rm -rf "$$work"' EXIT && $(GPU_PYTHON) benchmarks/finetune.py cuda "$$work/benchmark"

@@ -39,7 +39,7 @@ class Bank:
             rows = rows[rows["group"].isin(groups.index[is_kept])]
         labels, self.classes = rows["label"].factorize(True)
         subclasses = rows.get("given_label", rows["label"]).factorize(True)[0]
-        self.side = TrainingSet(np.arange(len(rows)), labels, subclasses, rows["fold"].to_numpy(int))
+        self.training = TrainingSet(np.arange(len(rows)), labels, subclasses, rows["fold"].to_numpy(int))
         self._store = ImageStore(Cache())
         self._keys = [self._store.scan(Path(path)).key for path in rows["path"]]
 

@@ -80,8 +80,8 @@ def time_loop(study: skinfold.Study, epochs: int, device: str, file: Path) -> tu
     fits = study.choices.dropna(subset="validation")
     for fit in fits.sort_values(["model", "fit"]).groupby("model").head(2).itertuples():
         is_test = images["fold"].eq(int(fit.fit.removeprefix("fold-")))
-        side, cut = images[~is_test].sample(frac=1, random_state=0), int(fit.validation)
-        parts = {"train": side[cut:], "validation": side[:cut], "test": images[is_test]}
+        training, cut = images[~is_test].sample(frac=1, random_state=0), int(fit.validation)
+        parts = {"train": training[cut:], "validation": training[:cut], "test": images[is_test]}
         jobs.append({"backbone": fit.model} | {k: v[["path", "label"]].to_numpy().tolist() for k, v in parts.items()})
     file.write_text(json.dumps({"jobs": jobs, "epochs": epochs, "device": device}))
     start = time.perf_counter()

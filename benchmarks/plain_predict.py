@@ -13,22 +13,21 @@ from PIL import Image, ImageOps
 import skinfold
 from skinfold.cache import Cache
 from skinfold.images.store import ImageStore
-from skinfold.jobs.executor import Executor
-from skinfold.members.embedding import Embedder
+from skinfold.members.collection import find_members
+from skinfold.members.finetune.member import FineTunedMember
+from skinfold.members.frozen.head import Head
+from skinfold.members.frozen.member import FrozenMember
 from skinfold.members.tta import finetune_views, frozen_views
-from skinfold.recipe.settings import Recipe
-from skinfold.training.saved import SavedModels, members_of_run
+from skinfold.results.fits import SavedFits
 
 
 def main(run: str, folder: str) -> None:
     study = skinfold.open_study(run)
-    recipe, fit = Recipe(**study.provenance["recipe"]), study.provenance["final_model"]
-    members, size = members_of_run(recipe, "cpu", study.provenance["weights"]), recipe.image_size
-    saved = SavedModels(study.folder, recipe, study.class_names, members, ImageStore(Cache()), Executor())
-    frozen = {
-        e.backbone.name: (Embedder(e.backbone.build(size)), saved.head(fit, e.backbone.name)) for e in members.frozen
-    }
-    tuned = {each.backbone.name: saved.network(fit, each, members.device).eval() for each in members.tuned}
+    recipe, fit, saved = study.recipe, study.provenance["final_model"], SavedFits(study.folder)
+    members, size = find_members(recipe, "cpu", ImageStore(Cache())), recipe.image_size
+    fitted = {each.name: saved.member(fit, each.name) for each in members}
+    frozen = {e.name: (e.extractor.build(), Head(fitted[e.name])) for e in members if isinstance(e, FrozenMember)}
+    tuned = {e.name: e.network(fitted[e.name]).eval() for e in members if isinstance(e, FineTunedMember)}
 
     def logits(name: str, images: torch.Tensor) -> np.ndarray:
         if name in frozen:
@@ -37,14 +36,14 @@ def main(run: str, folder: str) -> None:
             return np.mean([head.logits(embedder.features(view).numpy()) for view in views], axis=0)
         return np.mean([tuned[name](view) for view in finetune_views(images, recipe.tuning_of(name).views)], axis=0)
 
-    paths, decider = sorted(Path(folder).iterdir()), saved.decider(fit)
+    paths, ensemble = sorted(Path(folder).iterdir()), saved.ensemble(fit)
     print(",".join(["path", *(f"p_{name}" for name in study.class_names)]))
     for start in range(0, len(paths), 16):
         pictures = (ImageOps.exif_transpose(Image.open(path)).convert("RGB") for path in paths[start : start + 16])
         pixels = np.stack([picture.resize((size, size), Image.Resampling.BICUBIC) for picture in pictures])
         with torch.inference_mode():
             images = torch.from_numpy(pixels).permute(0, 3, 1, 2).float().contiguous()
-            found = decider.probabilities(np.stack([logits(name, images) for name in recipe.backbones]))[-1]
+            found = ensemble.decide(np.stack([logits(name, images) for name in recipe.backbones])).probabilities
         for path, row in zip(paths[start:], found, strict=False):
             print(path, *row, sep=",", flush=True)
 

@@ -34,7 +34,7 @@ def pipeline(seed: int) -> np.ndarray:
     from skinfold.members.frozen.cross_fitting import FrozenLearner
     from skinfold.members.frozen.head import HeadSettings
     from skinfold.splits.training_sets import make_splits
-    from skinfold.training.ensembles import fit_ensemble, out_of_fold
+    from skinfold.training.ensembles import FittedSplit, out_of_fold
 
     random = np.random.default_rng(seed)
     recipe = load_recipe("default", {"backbones": ["one"]})
@@ -48,14 +48,15 @@ def pipeline(seed: int) -> np.ndarray:
     learner = FrozenLearner(features[:, None], 2, HeadSettings(**recipe.head.model_dump()), seed)
     ensembles, truths = [], []
     for split in make_splits(labels, labels, groups, 1 + assign_folds(labels, groups, recipe.folds, seed), seed):
-        head, held_out = learner.fit(split.side)
-        results = {(split.name, "one"): {"held_out": held_out, "test": learner.logits(head, split.test)}}
-        ensembles.append(fit_ensemble(split, results, recipe, ["a", "b"]))
-        probabilities, predicted = ensembles[-1].decider.apply(head.logits(new)[None])
-        found = measure(Predictions(new_labels, predicted[-1], probabilities[-1], 0 * new_labels), np.ones((1, 1)))[0]
+        head, held_out = learner.fit(split.training)
+        ensembles.append(
+            FittedSplit.of(split, [{"held_out": held_out, "test": learner.logits(head, split.test)}], recipe)
+        )
+        probabilities, predicted = ensembles[-1].ensemble.decide(head.logits(new)[None])
+        found = measure(Predictions(new_labels, predicted, probabilities, 0 * new_labels), np.ones((1, 1)))[0]
         truths.append([found[name][0] for name in ("auc", "recall", "f1")])
     probabilities, predicted = out_of_fold(ensembles[:-1])
-    value, low, high = intervals(Predictions(labels, predicted[-1], probabilities[-1], groups), RESAMPLES, seed)
+    value, low, high = intervals(Predictions(labels, predicted, probabilities, groups), RESAMPLES, seed)
     truth = np.array([np.mean(truths[:-1], axis=0), truths[-1]])
     return np.concatenate([(low <= truth) & (truth <= high), value - truth])
 

@@ -63,5 +63,5 @@ def with_figures():
 
 def by_torch(extractor):
     """As on a GPU, or for a backbone that does not export."""
-    extractor._session = None
+    extractor.may_use_graph = False
     return extractor

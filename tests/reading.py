@@ -4,14 +4,14 @@ from pathlib import Path
 
 from making import scatter
 
+from skinfold.commands.reading import read_data
 from skinfold.commands.request import resolve
 from skinfold.leakage.groups import tied_by_ids
-from skinfold.options import RunOptions
 
 
 def read(*data, labels=None, settings=None, **options):
     settings = {f"labels.{old}": new for old, new in (labels or {}).items()} | (settings or {})
-    return resolve(data, None, {"settings": settings, "quiet": True} | options, RunOptions).read(need_labels=True)
+    return read_data(resolve(data, None, {"settings": settings, "quiet": True} | options), need_labels=True)
 
 
 def write(root, **tables):

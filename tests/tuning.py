@@ -36,7 +36,7 @@ class Problem:
         paths = [save(Image.fromarray(each.astype(np.uint8)), folder / f"{n}.png") for n, each in enumerate(pictures)]
         self.keys = [self.store.scan(path).key for path in paths]
 
-    def side(self, seed=0):
+    def sets(self, seed=0):
         return TuningSet(*(Examples(rows, self.labels[rows]) for rows in np.split(np.arange(36), [18, 24])), seed)
 
     def tuner(self, name="test_efficientnet", device=CPU, resident=False, tag=None):
@@ -48,5 +48,5 @@ class Problem:
     def fit(self, tuning, seed=0, tuner=None, checkpoint=None, advance=lambda epochs: None):
         """The model's weights in one row, and its history."""
         record = Record(self.folder / (checkpoint or np.random.default_rng().bytes(8).hex()), "inputs")
-        model, history = (tuner or self.tuner()).fit(self.side(seed), tuning, record, advance)
+        model, history = (tuner or self.tuner()).fit(self.sets(seed), tuning, record, advance)
         return torch.cat([each.flatten().float() for each in model.state_dict().values()]).cpu(), history

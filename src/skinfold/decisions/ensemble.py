@@ -1,7 +1,7 @@
 """Everything between the members' logits and an answer, fitted on held-out logits."""
 
 from dataclasses import asdict, astuple, dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -26,18 +26,18 @@ class Policy:
         return self.goal if isinstance(self.goal, Targets) else None
 
 
-@dataclass(frozen=True)
-class Decision:
+class Decision(NamedTuple):
     """One model's probabilities (rows x classes), and the class that it predicts for each row."""
 
     probabilities: np.ndarray
     predicted: np.ndarray
 
 
-@dataclass(frozen=True)
-class Outcomes(Decision):
-    """With the prediction sets (rows x classes), and whether each answer is ok, uncertain or unlike."""
+class Outcomes(NamedTuple):
+    """A decision, with its prediction sets (rows x classes), and whether each answer is ok, uncertain or unlike."""
 
+    probabilities: np.ndarray
+    predicted: np.ndarray
     sets: np.ndarray
     statuses: np.ndarray
 
@@ -97,7 +97,7 @@ class Ensemble:
 
     def outcomes(self, logits: np.ndarray, ood: np.ndarray) -> Outcomes:
         assert self.abstention
-        probabilities, predicted = vars(self.decide(logits)).values()
+        probabilities, predicted = self.decide(logits)
         statuses = self.abstention.statuses(probabilities, predicted, self.ood_scores(ood))
         return Outcomes(probabilities, predicted, self.abstention.sets(probabilities), statuses)
 

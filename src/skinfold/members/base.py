@@ -26,6 +26,7 @@ if TYPE_CHECKING:  # these import torch, which a mistake in the input should not
     from skinfold.members.device import Device
 
 Fits = dict[tuple[str, str], Arrays]  # by the names of the split and of the member
+Outputs = dict[tuple[str, str], "Output"]  # likewise
 Row = dict[str, Any]
 
 
@@ -61,6 +62,19 @@ class Images(Portable):
     @cached_property
     def _made(self) -> dict[str, Any]:
         return {}
+
+
+@dataclass(frozen=True)
+class Work:
+    """A batch of jobs on `images`, whose results are kept under `folder` so that it can resume."""
+
+    images: Images
+    folder: Path
+    executor: Executor
+    title: str = ""
+
+    def file(self, fit: str, member: str) -> Path:
+        return self.folder / fit / f"{member}.safetensors"
 
 
 @dataclass(frozen=True)
@@ -189,43 +203,31 @@ class Member(Portable, ABC):
         return nullcontext(1)
 
     @classmethod
-    def run(cls, members: list[Self], jobs: list[Job], images: Images, executor: Executor, title: str) -> list[Arrays]:
-        batch = Batch(jobs)
+    def run(cls, members: list[Self], jobs: dict[tuple[str, str], Job], work: Work) -> Fits:
+        batch, executor = Batch([*jobs.values()]), work.executor
         with executor.progress.timed("features"):
             for member in members if batch.pending else ():
-                member.prepare(images, executor)
+                member.prepare(work.images, executor)
         with executor.progress.timed("heads"):
-            return executor.run(title, batch, partial(cls.running, members, images), on_device=False)
+            results = executor.run(work.title, batch, partial(cls.running, members, work.images), on_device=False)
+        return dict(zip(jobs, results, strict=True))
 
     @classmethod
-    def fit_all(
-        cls, members: list[Self], splits: list[Split], images: Images, folder: Path, executor: Executor, title: str
-    ) -> Fits:
+    def fit_all(cls, members: list[Self], splits: list[Split], work: Work) -> Fits:
         def job(split: Split, member: Member) -> Job:
-            record = Record(member.file(folder, split.name), member.inputs(split, images))
-            return Job(record, lambda _: member.fit(split, images))
+            record = Record(work.file(split.name, member.name), member.inputs(split, work.images))
+            return Job(record, lambda _: member.fit(split, work.images))
 
-        jobs = {(split.name, member.name): job(split, member) for split in splits for member in members}
-        return dict(zip(jobs, cls.run(members, [*jobs.values()], images, executor, title), strict=True))
+        return cls.run(
+            members, {(split.name, each.name): job(split, each) for split in splits for each in members}, work
+        )
 
     @classmethod
-    def predict_all(
-        cls,
-        members: list[Self],
-        saved: SavedFits,
-        fits: Mapping[str, bool],
-        images: Images,
-        folder: Path,
-        executor: Executor,
-    ) -> dict[tuple[str, str], Output]:
-        """`fits` says of each whether it needs OOD scores. Slow work may be kept under `folder`, to resume from."""
+    def predict_all(cls, members: list[Self], saved: SavedFits, fits: Mapping[str, bool], work: Work) -> Outputs:
+        """`fits` says of each whether it needs OOD scores."""
+        found: Outputs = {}
         for member in members:
-            member.prepare(images, executor)
-        return {
-            (fit, each.name): each.predict(saved.member(fit, each.name), images, fits[fit])
-            for each in members
-            for fit in fits
-        }
-
-    def file(self, folder: Path, fit: str) -> Path:
-        return folder / fit / f"{self.name}.safetensors"
+            member.prepare(work.images, work.executor)
+            for fit, with_ood in fits.items():
+                found[fit, member.name] = member.predict(saved.member(fit, member.name), work.images, with_ood)
+        return found

@@ -15,7 +15,7 @@ from skinfold.images.store import ImageStore
 from skinfold.jobs.executor import Executor
 from skinfold.jobs.job import Job
 from skinfold.jobs.placement import Placement
-from skinfold.members.base import Context, Fits, Images, Member, NotExported, Output
+from skinfold.members.base import Context, Fits, Member, NotExported, Output, Outputs, Work
 from skinfold.progress import Progress
 from skinfold.recipe.settings import Recipe
 from skinfold.results.fits import SavedFits
@@ -67,45 +67,38 @@ class Members:
         files = [*read, *(each.backbone.file for each in self if each.backbone and each.backbone.file)]
         return placement.open(self.context.device.torch.type, [out, self.context.store.cache.create()], files, progress)
 
-    def fit(
-        self, splits: list[Split], images: Images, folder: Path, executor: Executor, title: str
-    ) -> dict[str, list[Arrays]]:
+    def fit(self, splits: list[Split], work: Work) -> dict[str, list[Arrays]]:
         """By the split's name."""
         fits: Fits = {}
         for kind, own in self.by_kind.items():
-            fits |= kind.fit_all(own, splits, images, folder, executor, title)
+            fits |= kind.fit_all(own, splits, work)
         return {split.name: [fits[split.name, member.name] for member in self] for split in splits}
 
     def refit(
-        self,
-        fitted: Mapping[str, list[Arrays]],
-        smaller: Mapping[str, list[Split]],
-        images: Images,
-        folder: Path,
-        executor: Executor,
+        self, fitted: Mapping[str, list[Arrays]], smaller: Mapping[str, list[Split]], work: Work
     ) -> dict[str, np.ndarray]:
         """By the split's name: the test logits of its `smaller` versions, as versions x members x rows x classes."""
 
         def job(name: str, member: Member) -> Job:
             own = {key: each for key, each in fitted[name][self.each.index(member)].items() if not each.ndim}
-            record = Record(member.file(folder, name), digest([member.inputs(each, images) for each in smaller[name]]))
+            record = Record(
+                work.file(name, member.name), digest([member.inputs(each, work.images) for each in smaller[name]])
+            )
             return Job(
-                record, lambda _: {"test": np.stack([member.refit(own, each, images) for each in smaller[name]])}
+                record, lambda _: {"test": np.stack([member.refit(own, each, work.images) for each in smaller[name]])}
             )
 
         fits: Fits = {}
         for kind, own in self.by_kind.items():
             jobs = {(name, member.name): job(name, member) for name in smaller for member in own}
-            fits |= zip(jobs, kind.run(own, [*jobs.values()], images, executor, "Learning curve"), strict=True)
+            fits |= kind.run(own, jobs, work)
         return {name: np.stack([fits[name, member.name]["test"] for member in self], axis=1) for name in smaller}
 
-    def predict(
-        self, saved: SavedFits, fits: Mapping[str, bool], images: Images, folder: Path, executor: Executor
-    ) -> dict[str, Output]:
+    def predict(self, saved: SavedFits, fits: Mapping[str, bool], work: Work) -> dict[str, Output]:
         """By fit, such as `fold-1`. `fits` says of each whether it needs OOD scores."""
-        found: dict[tuple[str, str], Output] = {}
+        found: Outputs = {}
         for kind, own in self.by_kind.items():
-            found |= kind.predict_all(own, saved, fits, images, folder, executor)
+            found |= kind.predict_all(own, saved, fits, work)
         return {fit: Output.stack([found[fit, member.name] for member in self]) for fit in fits}
 
     def provenance(self) -> Provenance:

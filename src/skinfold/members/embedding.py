@@ -50,12 +50,12 @@ def pooled(network: Any, images: torch.Tensor, output_first: bool = False) -> to
     if is_transformer and network.num_prefix_tokens:
         last, maps = network.forward_intermediates(images, return_prefix_tokens=True, **taps)
         parts = [network.forward_head(last)] if output_first else []
-        parts += [part for each, prefix in maps for part in (prefix[:, 0], *_summary(each))]
+        parts += [part for each, prefix in maps for part in (prefix[:, 0], *summarise(each))]
     else:
         last, maps = network.forward_intermediates(images, **taps)
         parts = [network.forward_head(last, pre_logits=not output_first)]
         for each in maps:
-            parts += _summary(each) if each.shape[1] <= _WIDEST else [each.mean(dim=(2, 3), dtype=torch.float32)]
+            parts += summarise(each) if each.shape[1] <= _WIDEST else [each.mean(dim=(2, 3), dtype=torch.float32)]
     return torch.cat([part.float() for part in parts], dim=1)
 
 
@@ -67,7 +67,7 @@ def _taps(network: Any) -> dict[str, Any]:
     return {}
 
 
-def _summary(maps: torch.Tensor) -> list[torch.Tensor]:
+def summarise(maps: torch.Tensor) -> list[torch.Tensor]:
     """Each channel's mean, its mean at the centre, where a lesion usually is, and its spread around there."""
     weights = _weights(int(maps.shape[2]), int(maps.shape[3]), maps.device)
     with torch.autocast(maps.device.type, enabled=False):

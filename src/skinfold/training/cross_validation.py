@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from skinfold.jobs.executor import Executor
-from skinfold.members.base import Images
+from skinfold.members.base import Images, Work
 from skinfold.members.collection import Members
 from skinfold.model.bundle import MemberFiles
 from skinfold.recipe.settings import Recipe
@@ -61,13 +61,15 @@ def plan_training(cohort: Cohort, recipe: Recipe, members: Members) -> tuple[lis
 def train(cohort: Cohort, recipe: Recipe, members: Members, root: Path, executor: Executor) -> Trained:
     """The final model is fitted on all the folds or, if the members are too slow for that, is the best fold's."""
     splits, images = plan_training(cohort, recipe, members)
-    fits, saved = members.fit(splits, images, root / "models", executor, "Training heads"), SavedFits(root)
+    fits, saved = members.fit(splits, Work(images, root / "models", executor, "Training heads")), SavedFits(root)
     with executor.progress.timed("ensembles"):
         groups = cohort.folded["group"].to_numpy(str)
         fitted = [FittedSplit.of(each, fits[each.name], recipe).with_abstention(groups, recipe) for each in splits]
     for each in fitted:
-        (rows, labels), name = vars(each.split.held_out).values(), each.split.name
-        saved.save_held_out(name, HeldOut(each.held_out_probabilities, labels, group_numbers(cohort.folded)[rows]))
+        own, name = each.split.held_out, each.split.name
+        saved.save_held_out(
+            name, HeldOut(each.held_out_probabilities, own.labels, group_numbers(cohort.folded)[own.rows])
+        )
         saved.save_ensemble(name, each.ensemble, cohort.classes, recipe.backbones)
     by_fold = [each for each in fitted if each.split.name != FINAL]
     final = FINAL if FINAL in fits else best_on_validation(by_fold, recipe).split.name

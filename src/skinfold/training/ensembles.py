@@ -46,8 +46,10 @@ class FittedSplit:
     def with_abstention(self, groups: np.ndarray, recipe: Recipe) -> Self:
         """`groups` has every row's."""
         assert self.held_out.ood is not None
-        ood, (rows, labels) = self.ensemble.ood_scores(self.held_out.ood), vars(self.split.held_out).values()
-        fitted = Abstention.fit(self.held_out_probabilities, ood, labels, groups[rows], recipe.abstention, recipe.seed)
+        ood, own = self.ensemble.ood_scores(self.held_out.ood), self.split.held_out
+        fitted = Abstention.fit(
+            self.held_out_probabilities, ood, own.labels, groups[own.rows], recipe.abstention, recipe.seed
+        )
         return replace(self, ensemble=replace(self.ensemble, abstention=fitted))
 
     def tested(self, cohort: Cohort, members: list[str]) -> Tested:
@@ -65,9 +67,7 @@ def best_on_validation(candidates: list[FittedSplit], recipe: Recipe) -> FittedS
 
 def out_of_fold(by_fold: list[FittedSplit]) -> Decision:
     """The ensemble's answer for every row, from the fold that tested it."""
-    probabilities, predicted = zip(
-        *(vars(each.ensemble.decide(each.test.logits)).values() for each in by_fold), strict=True
-    )
+    probabilities, predicted = zip(*(each.ensemble.decide(each.test.logits) for each in by_fold), strict=True)
     order = np.argsort(np.concatenate([each.split.test for each in by_fold]))
     return Decision(np.concatenate(probabilities)[order], np.concatenate(predicted)[order])
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from skinfold.jobs.executor import Executor
-from skinfold.members.base import Images, Output
+from skinfold.members.base import Images, Output, Work
 from skinfold.members.collection import Members
 from skinfold.recipe.settings import Recipe
 from skinfold.results.predictions import group_numbers, strata_of
@@ -58,7 +58,7 @@ class Repeats:
             folds = 1 + assign_folds(labels, alone, recipe.folds, recipe.seed)
             splits = make_splits(labels, cohort.subclass_numbers(rows), alone, folds, recipe.seed)[:-1]
             splits = [replace(each, test=each.test[each.test < originals], with_ood=False) for each in splits]
-            fits = self.members.fit(splits, self.images, folder, self.executor, "Training on a naive split")
+            fits = self.members.fit(splits, Work(self.images, folder, self.executor, "Training on a naive split"))
             with self.executor.progress.timed("metrics"):
                 naive = self._tested([FittedSplit.of(each, fits[each.name], recipe) for each in splits])
                 found = compare(naive, self._tested(self.by_fold), recipe.resamples)
@@ -73,7 +73,7 @@ class Repeats:
             each.split.name: [replace(each.split, training=own[number], with_ood=False) for own in sets.values()]
             for number, each in enumerate(self.by_fold)
         }
-        logits = self.members.refit(fits, smaller, self.images, folder, self.executor)
+        logits = self.members.refit(fits, smaller, Work(self.images, folder, self.executor, "Learning curve"))
         return {
             taken: [replace(each, test=Output(logits[each.split.name][place])) for each in self.by_fold]
             for place, taken in enumerate(sets)

@@ -9,7 +9,7 @@ import pandas as pd
 from skinfold.errors import InputError
 from skinfold.images.store import ImageStore, square_view
 from skinfold.jobs.executor import Executor
-from skinfold.members.base import Images
+from skinfold.members.base import Images, Work
 from skinfold.members.collection import Members, find_members
 from skinfold.model.bundle import FOLDER, Bundle
 from skinfold.model.predictor import Model
@@ -65,7 +65,7 @@ class SavedModels:
         wanted, given = dict.fromkeys(folds, False) | {self.final: True}, Images(images["key"].tolist(), self.classes)
         tested = {
             fit: Tested(split, images, self.classes, names, saved.ensemble(fit), each.logits, each.ood)
-            for fit, each in self.members.predict(saved, wanted, given, folder, executor).items()
+            for fit, each in self.members.predict(saved, wanted, Work(given, folder, executor)).items()
         }
         return replace(tested[self.final], by_fold=[tested[fit] for fit in folds])
 

@@ -61,7 +61,7 @@ class _Queue:
 class RayExecutor(Executor):
     def __init__(self, actors: list[Actor], progress: Progress) -> None:
         super().__init__(progress)
-        self._actors, self.workers, self._lost = actors, len(actors), 0
+        self.actors, self.workers, self._lost = actors, len(actors), 0
 
     def describe(self) -> dict[str, Any]:
         return {"executor": "ray", "workers": self.workers, "workers_lost": self._lost}
@@ -72,7 +72,7 @@ class RayExecutor(Executor):
         actors: list[Actor] = []
         while len(queue.outcomes) < len(jobs):
             # Work that needs no GPU goes to one worker a machine, since each holds all the features.
-            able = self._actors if on_device else list({actor.node: actor for actor in self._actors}.values())
+            able = self.actors if on_device else list({actor.node: actor for actor in self.actors}.values())
             for actor in able[: len(jobs)]:
                 if actor not in actors:
                     actor.at_once, actor.running, actor.call = 0, set(), actor.handle.begin.remote(batch)
@@ -101,13 +101,13 @@ class RayExecutor(Executor):
             tally.note(f"A worker on {actor.address} was lost. Resuming its {counted(len(actor.running), 'job')}.")
         if losses < MOST_LOSSES and any(node["Alive"] and node["NodeID"] == actor.node for node in ray.nodes()):
             return actor.start()
-        self._actors.remove(actor)
-        if not self._actors:
+        self.actors.remove(actor)
+        if not self.actors:
             raise InputError(
                 "Every Ray worker was lost, perhaps for lack of memory. Try --set workers=1, or mend the cluster, "
                 "and repeat the command, which resumes."
             )
-        return tally.note(f"Going on with {counted(len(self._actors), 'worker')}.")
+        return tally.note(f"Going on with {counted(len(self.actors), 'worker')}.")
 
 
 @contextmanager

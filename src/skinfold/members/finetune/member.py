@@ -3,7 +3,6 @@
 import time
 from collections.abc import Mapping
 from functools import cached_property, partial
-from pathlib import Path
 from statistics import median
 from typing import Self
 
@@ -12,10 +11,9 @@ import torch
 
 from skinfold.errors import InputError, counted
 from skinfold.files import Arrays, Record, digest
-from skinfold.jobs.executor import Executor
 from skinfold.jobs.job import OOD, WEIGHTS, Batch, Job, Tell
 from skinfold.members.backbones import RANDOM, find_backbone
-from skinfold.members.base import Context, Duration, Fits, Graphs, Images, Member, Output, Row
+from skinfold.members.base import Context, Duration, Fits, Graphs, Images, Member, Output, Outputs, Row, Work
 from skinfold.members.export import OPSET, gives_saved_features, head_graph, network_graph, views_graph
 from skinfold.members.finetune import inference
 from skinfold.members.finetune.history import History
@@ -148,13 +146,11 @@ class FineTunedMember(Member):
         return cls._schedule(members, splits, images).duration(len(holdout), progress)
 
     @classmethod
-    def fit_all(
-        cls, members: list[Self], splits: list[Split], images: Images, folder: Path, executor: Executor, title: str
-    ) -> Fits:
-        schedule, named = cls._schedule(members, splits, images), {member.name: member for member in members}
+    def fit_all(cls, members: list[Self], splits: list[Split], work: Work) -> Fits:
+        schedule, named = cls._schedule(members, splits, work.images), {member.name: member for member in members}
         if members[0].context.recipe.search.trials:
-            with executor.progress.timed("search"):
-                schedule.search(folder.with_name("search"), executor)
+            with work.executor.progress.timed("search"):
+                schedule.search(work.folder.with_name("search"), work.executor)
         for fit in schedule.fits:
             if fit.search:
                 named[fit.name]._tunings[fit.split.name], named[fit.name]._searches[fit.split.name] = (
@@ -162,41 +158,33 @@ class FineTunedMember(Member):
                     fit.search,
                 )
 
-        def work(fit: Fit, checkpoint: Record, tell: Tell) -> Arrays:
-            return named[fit.name].fit(fit.split, images, checkpoint, tell)
+        def train(fit: Fit, checkpoint: Record, tell: Tell) -> Arrays:
+            return named[fit.name].fit(fit.split, work.images, checkpoint, tell)
 
-        with executor.progress.timed("fine-tuning"):
-            jobs = [schedule.job(fit, named[fit.name].file(folder, fit.split.name), work) for fit in schedule.fits]
-            results = schedule.run(jobs, executor, "Fine-tuning (epochs)")
+        with work.executor.progress.timed("fine-tuning"):
+            jobs = [schedule.job(fit, work.file(fit.split.name, fit.name), train) for fit in schedule.fits]
+            results = schedule.run(jobs, work.executor, "Fine-tuning (epochs)")
         for name, note in schedule.uncaptured.items():
             named[name].notes.append(note)
         return {(fit.split.name, fit.name): each for fit, each in zip(schedule.fits, results, strict=True)}
 
     @classmethod
-    def predict_all(
-        cls,
-        members: list[Self],
-        saved: SavedFits,
-        fits: Mapping[str, bool],
-        images: Images,
-        folder: Path,
-        executor: Executor,
-    ) -> dict[tuple[str, str], Output]:
+    def predict_all(cls, members: list[Self], saved: SavedFits, fits: Mapping[str, bool], work: Work) -> Outputs:
         device, recipe = members[0].context.device, members[0].context.recipe
         memory = max(memory_to_predict(member.blueprint.size, device) for member in members)
         slots = partial(
-            images.shared, "slots", partial(Slots, device, memory, len(members) * recipe.folds, recipe.workers)
+            work.images.shared, "slots", partial(Slots, device, memory, len(members) * recipe.folds, recipe.workers)
         )
 
         def job(fit: str, member: Self) -> Job:
-            def work() -> Arrays:
-                return member.predict(saved.member(fit, member.name), images, fits[fit]).arrays("test")
+            def apply() -> Arrays:
+                return member.predict(saved.member(fit, member.name), work.images, fits[fit]).arrays("test")
 
-            inputs = digest("test", images.keys, saved.ensemble(fit).to_json(), device.precision, fits[fit])
-            return Job(Record(member.file(folder, fit), inputs), lambda tell: slots().run(work, tell))
+            inputs = digest("test", work.images.keys, saved.ensemble(fit).to_json(), device.precision, fits[fit])
+            return Job(Record(work.file(fit, member.name), inputs), lambda tell: slots().run(apply, tell))
 
         jobs = {(fit, member.name): job(fit, member) for member in members for fit in fits}
-        results = executor.run("Applying the models", Batch([*jobs.values()]), lambda: slots().open())
+        results = work.executor.run("Applying the models", Batch([*jobs.values()]), lambda: slots().open())
         return {key: Output.read(each, "test") for key, each in zip(jobs, results, strict=True)}
 
     @classmethod

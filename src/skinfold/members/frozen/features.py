@@ -35,7 +35,7 @@ class Extractor(Portable):
         self._network = *backbone.identity, size, embedding.RECIPE
         self.kind = f"features-{digest(*self._network, device.torch.type, device.precision, views)[:16]}"
         self.batch = 4 if device.torch.type == "cpu" else 32
-        self._not_exported = ""
+        self.may_use_graph, self._not_exported = True, ""
 
     def missing(self, keys: Sequence[str]) -> list[str]:
         return [key for key in dict.fromkeys(keys) if not self._cache.has(self.kind, key)]
@@ -150,7 +150,7 @@ class Extractor(Portable):
     def _session(self) -> Any:
         """On a CPU in fp32, ONNX Runtime is faster than torch. Else None."""
         with suppress(NotExported):
-            if self.device.torch.type == "cpu" and self.device.precision == "fp32":
+            if self.may_use_graph and self.device.torch.type == "cpu" and self.device.precision == "fp32":
                 return open_graph(self.graph())
         return None
 

@@ -15,7 +15,7 @@ from skinfold.splits.training_sets import TrainingSet
 _LEAST_OF_A_SUBCLASS = 10  # images
 _LEAST_STEPS, _LARGEST_BATCH = 8, 192  # an epoch's steps, and a step's rows
 _MASKS = 512
-_MOST_COPIED = 2**27  # bytes of standardised features that a fit may keep
+MOST_COPIED = 2**27  # bytes of standardised features that a fit may keep
 _LAYERS = ("hidden_weight", "hidden_bias", "output_weight", "output_bias")
 
 
@@ -129,7 +129,7 @@ def _reader(
     def read(places: torch.Tensor) -> torch.Tensor:
         return standardised(inputs.index_select(0, rows[places]), mean, scale).to(dtype)
 
-    if len(rows) * len(mean) * dtype.itemsize > _MOST_COPIED:
+    if len(rows) * len(mean) * dtype.itemsize > MOST_COPIED:
         return read
     ready = torch.empty(len(rows), len(mean), dtype=dtype)
     for part, places in zip(ready.split(64), torch.arange(len(rows)).split(64), strict=True):

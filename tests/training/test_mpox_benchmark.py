@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import imagehash
 import numpy as np
@@ -16,19 +17,20 @@ from statsmodels.stats.multitest import multipletests
 from tuning import CPU
 
 import skinfold
+import skinfold.splits.folds
 from skinfold import InputError
-from skinfold.commands import request
+from skinfold.cache import Cache
+from skinfold.commands import reading
+from skinfold.commands.reading import read_data
 from skinfold.commands.request import resolve
 from skinfold.files import read_arrays
 from skinfold.images.decode import decode, to_square
+from skinfold.images.store import ImageStore
 from skinfold.members.backbones import find_backbone
-from skinfold.members.finetune import member as tuned
 from skinfold.members.finetune.network import Blueprint
 from skinfold.members.finetune.trainer import FineTuner
 from skinfold.members.tta import finetune_views
-from skinfold.options import RunOptions
 from skinfold.recipe.files import load_recipe
-from skinfold.splits import folds as dealing
 
 SMALL = {"image_size": 32, "search.population": 2, "search.epochs": 1, "finetune.final_epochs": 1}
 FP32 = {"precision": "fp32"}  # as the bundle is
@@ -59,11 +61,11 @@ def msld(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def run(msld, tmp_path_factory):
-    sides, fit = [], FineTuner.fit
+    seen, fit = [], FineTuner.fit
     with pytest.MonkeyPatch.context() as patch, with_figures():
-        patch.setattr(FineTuner, "fit", lambda self, side, *rest: sides.append((self, side)) or fit(self, side, *rest))
+        patch.setattr(FineTuner, "fit", lambda self, sets, *rest: seen.append((self, sets)) or fit(self, sets, *rest))
         study = skinfold.run([msld / "v1", msld / "v2"], tmp_path_factory.mktemp("benchmark") / "run", **OPTIONS)
-    return study, sides
+    return study, seen
 
 
 @pytest.fixture(scope="module")
@@ -85,16 +87,19 @@ def test_one_folder_with_both_versions_reads_as_the_two_do(benchmark, msld, tmp_
 
 
 def test_no_fit_or_trial_sees_its_test_groups_and_augmented_files_follow_their_originals(run):
-    study, sides = run
-    assert len(sides) == 2 * 2 * (3 + 1) and {side.seed for _, side in sides} == {12345, 12346}
-    for tuner, side in sides:
-        pixels, images = tuner._pixels, study.images.set_index("path")
+    study, seen = run
+    assert len(seen) == 2 * 2 * (3 + 1) and {sets.seed for _, sets in seen} == {12345, 12346}
+    store = ImageStore(Cache())
+    images = study.images.set_axis([store.scan(Path(path)).key for path in study.images["path"]])
+    assert images.index.is_unique
+    for tuner, sets in seen:
+        keys = tuner.pixels.keys
         originals, augmented, validation = (
-            images.loc[[str(pixels._store._paths[pixels._keys[row]]) for row in each.rows]].assign(given=each.labels)
-            for each in (side.originals, side.augmented, side.validation)
+            images.loc[[keys[row] for row in each.rows]].assign(given=each.labels)
+            for each in (sets.originals, sets.augmented, sets.validation)
         )
         everything = pd.concat([originals, augmented, validation])
-        assert everything["fold"].ne(side.seed - 12344).all()
+        assert everything["fold"].ne(sets.seed - 12344).all()
         assert everything["given"].eq(everything["label"].eq("Monkeypox")).all()
         assert set(augmented["group"]) <= set(originals["group"]) and not {*validation["group"]} & {*originals["group"]}
         assert set(augmented["role"]) == {"augmented"} and {*originals["role"], *validation["role"]} == {"original"}
@@ -180,8 +185,8 @@ def test_a_search_resumes_by_replay_with_any_number_of_workers(benchmark, msld, 
 
 
 def test_in_a_mixed_ensemble_a_folds_test_labels_change_none_of_its_predictions(msld, tmp_path, monkeypatch):
-    assign, fixed = dealing.assign_folds, []
-    monkeypatch.setattr(dealing, "assign_folds", lambda *given: fixed.append(assign(*given)) or fixed[0])
+    assign, fixed = skinfold.splits.folds.assign_folds, []
+    monkeypatch.setattr(skinfold.splits.folds, "assign_folds", lambda *given: fixed.append(assign(*given)) or fixed[0])
     before = skinfold.run(msld / "v1", tmp_path / "before", **MIXED)
     assert list(before.provenance["fine_tuned"]) == ["test_resnet"] and before.choices["dropout"].notna().sum() == 3
 
@@ -191,8 +196,8 @@ def test_in_a_mixed_ensemble_a_folds_test_labels_change_none_of_its_predictions(
         manifest.images.loc[is_tested, "label"] = manifest.images["label"].map({"other": "Monkeypox"}).fillna("other")
         return manifest
 
-    read = request.read_manifest
-    monkeypatch.setattr(request, "read_manifest", read_flipped)
+    read = reading.read_manifest
+    monkeypatch.setattr(reading, "read_manifest", read_flipped)
     after = skinfold.run(msld / "v1", tmp_path / "after", **MIXED)
     answers, is_first = ["predicted", "p_Monkeypox"], before.predictions["fold"].eq(1)
     assert (before.predictions["label"] != after.predictions["label"]).equals(is_first.astype(bool))
@@ -209,18 +214,18 @@ def test_many_classes_need_a_positive_one_for_this_recipe_and_not_for_fine_tunin
 
 def test_a_class_too_small_to_validate_is_refused_before_training(tmp_path, monkeypatch):
     data = scatter(tmp_path / "data", *(f"a/{n}.png" for n in range(8)), "b/1.png", "b/2.png")
-    monkeypatch.setattr(tuned.TunedMembers, "fit", None)
+    monkeypatch.setattr(FineTuner, "fit", None)
     with pytest.raises(InputError, match='"b" has too few groups to both train and validate'):
         skinfold.run(data, tmp_path / "run", **tiny(IDS_ONLY | {"learner": "finetune"}, folds=2))
 
 
 def test_a_job_that_diverges_fails_by_name_and_one_out_of_memory_goes_on_with_fewer(msld, tmp_path, monkeypatch):
-    def fit_badly(self, side, *rest):
-        calls.append(side.seed)
+    def fit_badly(self, sets, *rest):
+        calls.append(sets.seed)
         if len(calls) == 1:
             raise torch.OutOfMemoryError
-        model, history = fit(self, side, *rest)
-        model.head.bias.data[0] += np.nan if side.seed == 1 else 0
+        model, history = fit(self, sets, *rest)
+        model.head.bias.data[0] += np.nan if sets.seed == 1 else 0
         return model, history
 
     calls, fit = [], FineTuner.fit
@@ -246,7 +251,7 @@ def test_a_setting_for_all_members_beats_their_own_and_leaves_the_search():
 
 
 def test_a_saved_recipe_is_the_same_recipe(benchmark):
-    again = resolve([], None, {"recipe": benchmark.folder / "recipe.toml"}, RunOptions)
+    again = resolve([], None, {"recipe": benchmark.folder / "recipe.toml"})
     assert again.recipe.model_dump() == benchmark.provenance["recipe"]
 
 
@@ -278,8 +283,7 @@ def test_msld_v2_with_its_real_names(shared, tmp_path):
                 path = tmp_path / f"{V2}/fold{fold}/{part}/{classes.get(name.split('_')[0], 'HFMD')}/{name}"
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_text(name)
-    images = request.resolve(tmp_path / "v2", None, {"recipe": "mpox-benchmark", "quiet": True}, request.RunOptions)
-    images = images.read(need_labels=True).images
+    images = read_data(resolve(tmp_path / "v2", None, {"recipe": "mpox-benchmark", "quiet": True}), True).images
     counts = {"Monkeypox": 284, "HFMD": 161, "Healthy": 114, "Chickenpox": 75, "Cowpox": 66, "Measles": 55}
     assert images["label"].value_counts().to_dict() == counts and not images["path"].str.contains("Test").any()
     assert images["ids"].str[0].nunique() == images["path"].str.extract(r"(\w+_\d+)_\d+\.")[0].nunique()

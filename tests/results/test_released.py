@@ -22,7 +22,7 @@ from skinfold.members.finetune import network
 from skinfold.results.fits import SavedFits
 
 RELEASE = "89ca5b0"
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 TUNED = {"members.test_resnet.learner": "finetune", "finetune.epochs": 1, "finetune.views": 2}
 
 # Each has something that today's code would decide otherwise: the positive class, a label, an unknown class,
@@ -113,11 +113,11 @@ def test_the_images_that_a_fine_tuned_fit_held_out_are_recovered(released, tmp_p
     """Their labels, with the saved logits, give the saved calibration."""
     study = repeat(released, "fine-tuned", copied(released, "fine-tuned", tmp_path))
     for fit in ("fold-1", "fold-2"):
-        held_out, decider = SavedFits(study.folder).held_out(fit), SavedFits(study.folder).decider(fit)
+        held_out, saved = SavedFits(study.folder).held_out(fit), SavedFits(study.folder).ensemble(fit).members[1]
         logits = SavedFits(study.folder).member(fit, "test_resnet")["held_out"]
         refitted = fit_calibration(logits, held_out.labels)
-        assert refitted.offsets == pytest.approx(decider.calibrations[1].offsets, abs=1e-9)
-        assert refitted.scale == pytest.approx(decider.calibrations[1].scale, abs=1e-9)
+        assert refitted.offsets == pytest.approx(saved.calibration.offsets, abs=1e-9)
+        assert refitted.scale == pytest.approx(saved.calibration.scale, abs=1e-9)
 
 
 def test_a_repeat_says_what_it_would_now_read_differently(released, tmp_path, capsys):
@@ -152,4 +152,3 @@ def test_a_run_validates_through_its_own_graphs_once_timm_gives_other_features(
     answers = check_answers(released, name, run).set_index("path")
     assert tested.to_numpy() == pytest.approx(answers.loc[tested.index, tested.columns], abs=1e-9)
     assert "own graphs" in capsys.readouterr().out
-    network._pristine.cache_clear()

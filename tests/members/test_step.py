@@ -12,7 +12,6 @@ from tuning import BENCHMARK, EVERYTHING, PLAIN, Problem
 
 from skinfold.members.device import choose_device
 from skinfold.members.export import network_graph
-from skinfold.members.finetune import network
 from skinfold.members.finetune.capture import NotCaptured, captured
 from skinfold.members.finetune.sampling import EpochSampler
 from skinfold.members.finetune.step import copy_of, focal_loss
@@ -27,15 +26,15 @@ def problem(tmp_path_factory):
 
 
 def batches(problem, step, tuning, seed=0):
-    rows, numbers = step.sampler.epoch(problem.side().originals, tuning, 1, 1, np.random.default_rng(seed))
-    pixels = problem.tuner()._pixels.batches(rows.ravel(), tuning.batch_size)
+    rows, numbers = step.sampler.epoch(problem.sets().originals, tuning, 1, 1, np.random.default_rng(seed))
+    pixels = problem.tuner().pixels.batches(rows.ravel(), tuning.batch_size)
     return list(zip(rows, pixels, torch.from_numpy(numbers), strict=True))
 
 
 @pytest.mark.parametrize(("name", "optimiser"), [("adam", torch.optim.Adam), ("adamw", torch.optim.AdamW)])
 def test_the_step_is_a_plain_pytorch_loops(problem, name, optimiser):
     tuning = PLAIN.but({"optimiser": name, "weight_decay": 0.1, "clip": 0.5, "label_smoothing": 0.1})
-    step, run = problem.tuner("test_vit").start(problem.side(), tuning)
+    step, run = problem.tuner("test_vit").start(problem.sets(), tuning)
     model = copy.deepcopy(step.model)
     groups = [{"params": model.network.parameters(), "lr": 0.003}, {"params": model.head.parameters(), "lr": 0.01}]
     plain = optimiser(groups, weight_decay=0.1)
@@ -53,7 +52,7 @@ def test_the_step_is_a_plain_pytorch_loops(problem, name, optimiser):
 
 def test_fp16_scales_its_loss_and_skips_a_step_that_overflows(problem):
     half, full = (
-        problem.tuner("test_vit", choose_device("cpu", each)).start(problem.side(), PLAIN)[0]
+        problem.tuner("test_vit", choose_device("cpu", each)).start(problem.sets(), PLAIN)[0]
         for each in ("fp16", "fp32")
     )
     for _ in range(3):
@@ -80,18 +79,21 @@ def test_focal_loss_is_torchvisions_and_has_a_gradient_at_certainty():
 @pytest.mark.parametrize("mixing", [{"mixup": 1}, {"cutmix": 1}, {"mixup": 1, "cutmix": 1}])
 def test_a_mixed_images_label_is_its_share_of_the_pixels(problem, mixing):
     tuning = PLAIN.but(mixing)
-    step, _ = problem.tuner().start(problem.side(), tuning)
+    step, _ = problem.tuner().start(problem.sets(), tuning)
     shares = []
     for rows, pixels, numbers in batches(problem, step, tuning) + batches(problem, step, tuning, 1):
         step.load(torch.tensor(problem.labels[rows]).view(-1, 1, 1, 1).expand_as(pixels), numbers)
+        targets = dict(zip(step.sampler.widths, numbers.split([*step.sampler.widths.values()], 1), strict=True))[
+            "targets"
+        ]
         shares += step.images().mean(dim=(1, 2, 3)).tolist()
-        assert shares[-8:] == pytest.approx(step._drawn["targets"][:, 1].tolist(), abs=1e-5)
+        assert shares[-8:] == pytest.approx(targets[:, 1].tolist(), abs=1e-5)
     assert any(0.1 < share < 0.9 for share in shares)
 
 
 def test_augmentation_changes_every_image_and_keeps_its_brightness_roughly(problem):
     tuning = PLAIN.but({"augment": True})
-    step, _ = problem.tuner().start(problem.side(), tuning)
+    step, _ = problem.tuner().start(problem.sets(), tuning)
     _, pixels, numbers = batches(problem, step, tuning)[0]
     step.load(pixels, numbers)
     before, after = pixels.permute(0, 3, 1, 2).float(), step.images()
@@ -155,7 +157,7 @@ def recorded(step):
 
 @pytest.mark.parametrize("name", ["test_efficientnet", "test_vit", "test_convnext"])
 def test_a_replay_of_the_steps_kernels_trains_as_the_step_does(problem, name):
-    (eager, _), (step, _) = (problem.tuner(name).start(problem.side(), EVERYTHING) for _ in range(2))
+    (eager, _), (step, _) = (problem.tuner(name).start(problem.sets(), EVERYTHING) for _ in range(2))
     replay = captured(step, recorded)
     for _, pixels, numbers in batches(problem, step, EVERYTHING):
         for each, run in [(eager, eager), (step, replay)]:
@@ -183,7 +185,7 @@ def forgetting_the_backbone(step):
     [(failing, "not permitted"), (lambda step: lambda: None, "differs"), (forgetting_the_backbone, "differs")],
 )
 def test_a_capture_that_fails_or_differs_is_refused_and_changes_nothing(problem, capture, reason):
-    step, _ = problem.tuner().start(problem.side(), PLAIN.but({"learning_rate": 1e-5}))
+    step, _ = problem.tuner().start(problem.sets(), PLAIN.but({"learning_rate": 1e-5}))
     before = copy_of(step.state)
     with pytest.raises(NotCaptured, match=reason):
         captured(step, capture)
@@ -195,7 +197,7 @@ HAM = load_recipe("ham20000", {})
 
 def check_freezing(problem, name, tuning):
     """The first stages keep their weights and statistics, and have no gradients; the rest train."""
-    step, run = problem.tuner(name).start(problem.side(), tuning)
+    step, run = problem.tuner(name).start(problem.sets(), tuning)
     step.model.eval().train()
     before = copy_of(step.weights)
     for _ in range(3):  # the head starts at zero, and so do some blocks' scales
@@ -231,14 +233,13 @@ def test_each_of_ham20000s_backbones_builds_freezes_steps_and_exports_at_224_px(
     torch.nn.init.normal_(model.head.weight)
     assert torch.allclose(model.logits_from(model.features(images)), model(images), rtol=1e-3, atol=1e-4)
     assert network_graph(model, 224)
-    network._pristine.cache_clear()
 
 
 @pytest.mark.parametrize("name", BENCHMARK.backbones)
 def test_each_of_the_benchmarks_backbones_takes_a_step_with_its_own_settings(tmp_path, name):
     problem, tuning = Problem(tmp_path, size=64), BENCHMARK.tuning_of(name).but({"batch_size": 4})
     tuner = problem.tuner(name, tag=BENCHMARK.member(name).tag)
-    step, run = tuner.start(problem.side(), tuning)
+    step, run = tuner.start(problem.sets(), tuning)
     first, random_state = next(step.model.network.parameters()), torch.get_rng_state()
     before = first.detach().clone()
     run()

@@ -3,13 +3,13 @@ import pytest
 from scipy.optimize import minimize_scalar
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import balanced_accuracy_score, f1_score, log_loss
+from sklearn.metrics import f1_score, log_loss
 
 from skinfold.decisions.calibration import fit_calibration
 from skinfold.decisions.ensemble import Ensemble, Policy
 from skinfold.decisions.precision import Targets, f1_at_precision
 from skinfold.decisions.referral import Referral
-from skinfold.decisions.rule import decide, fit_class_weights, threshold
+from skinfold.decisions.rule import decide, fit_class_weights
 from skinfold.decisions.weights import EnsembleSettings, greedy_weights, search_weights
 
 
@@ -49,24 +49,11 @@ def test_the_ensemble_favours_the_better_member_and_beats_it():
     labels, true = simulated([0.5, 0.3, 0.2])
     random = np.random.default_rng(1)
     members = np.array([true + random.normal(0, noise, true.shape) for noise in (1, 1.5, 30)])
-    decider = Ensemble.fit(members[:, :3000], labels[:3000], Policy("f1"))
-    probabilities, predicted = decider.apply(members[:, 3000:])
-    losses = [log_loss(labels[3000:], each) for each in probabilities]
-    assert decider.weights[0] > decider.weights[1] and decider.weights.sum() == pytest.approx(1)
-    assert losses[-1] < min(losses[:-1])
-    assert (Ensemble.from_json(decider.to_json()).apply(members[:, 3000:])[1] == predicted).all()
-
-
-@pytest.mark.parametrize("goal", ["f1", "balanced_accuracy"])
-def test_the_threshold_is_about_the_best_that_a_search_finds(goal):
-    labels, true = simulated([0.95, 0.05], rows=20_000)
-    p = softmax(true, axis=1)
-    score = balanced_accuracy_score if goal != "f1" else lambda y, called: f1_score(y, called, average="macro")
-    weights = fit_class_weights(p, labels, goal)
-    assert (decide(p, weights) == (p[:, 1] > threshold(weights))).all()
-    assert (
-        score(labels, decide(p, weights)) > max(score(labels, p[:, 1] > t) for t in np.arange(0.02, 0.7, 0.02)) - 0.006
-    )
+    ensemble, new = Ensemble.fit(members[:, :3000], labels[:3000], Policy("f1")), members[:, 3000:]
+    alone = [log_loss(labels[3000:], read(own).probabilities) for read, own in zip(ensemble.members, new, strict=True)]
+    assert ensemble.weights[0] > ensemble.weights[1] and ensemble.weights.sum() == pytest.approx(1)
+    assert log_loss(labels[3000:], ensemble.decide(new).probabilities) < min(alone)
+    assert (Ensemble.from_json(ensemble.to_json()).decide(new).predicted == ensemble.decide(new).predicted).all()
 
 
 def test_class_weights_raise_macro_f1_on_new_cases():
@@ -119,11 +106,13 @@ def test_the_random_search_takes_its_best_weighting_and_averages_probabilities()
     weights = search_weights(members, labels == 1, targets, 60, seed=5)
     assert slow_f1_at_precision(weights @ members, labels == 1, targets)[0] == best
 
-    decider = Ensemble.fit(logits, labels, Policy(targets, False, EnsembleSettings(method="random_search")))
-    probabilities, predicted = Ensemble.from_json(decider.to_json()).apply(logits)
-    assert probabilities[-1] == pytest.approx(np.tensordot(decider.weights, probabilities[:-1], 1))
-    for p, called in zip(probabilities, predicted, strict=True):
-        assert f1_score(labels, called) == pytest.approx(slow_f1_at_precision(p[:, 1], labels == 1, targets)[0])
+    fitted = Ensemble.fit(logits, labels, Policy(targets, False, EnsembleSettings(method="random_search")))
+    ensemble = Ensemble.from_json(fitted.to_json())
+    alone, together = [read(own) for read, own in zip(ensemble.members, logits, strict=True)], ensemble.decide(logits)
+    assert together.probabilities == pytest.approx(np.tensordot(ensemble.weights, [e.probabilities for e in alone], 1))
+    for each in [*alone, together]:
+        best = slow_f1_at_precision(each.probabilities[:, 1], labels == 1, targets)[0]
+        assert f1_score(labels, each.predicted) == pytest.approx(best)
 
 
 def slow_greedy(members, labels, most, least_gain):

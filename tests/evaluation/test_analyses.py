@@ -12,9 +12,9 @@ import skinfold
 from skinfold import InputError
 from skinfold.commands.request import resolve
 from skinfold.datasets.tables.conditions import matching
-from skinfold.members.frozen import cross_fitting as learner
-from skinfold.options import RunOptions
-from skinfold.training.saved import SavedModels
+from skinfold.members.frozen import cross_fitting
+from skinfold.members.frozen.member import FrozenMember
+from skinfold.results.fits import SavedFits
 
 
 @pytest.fixture(scope="module")
@@ -132,15 +132,20 @@ def test_the_learning_curve_ends_at_the_reported_auc(study):
 def test_a_report_can_be_added_to_without_training_and_errors_are_explained_by_their_own_fold(
     study, dataset, tmp_path, monkeypatch, page
 ):
-    fits, head = set(), SavedModels.head
-    monkeypatch.setattr(learner, "train_heads", None)
-    monkeypatch.setattr(SavedModels, "head", lambda self, fit, name: fits.add(fit) or head(self, fit, name))
+    fits, member, predict = set(), SavedFits.member, FrozenMember.predict_pixels
+    monkeypatch.setattr(cross_fitting, "train_heads", None)
+    monkeypatch.setattr(SavedFits, "member", lambda self, fit, name: member(self, fit, name) | {"fit": fit})
+    monkeypatch.setattr(
+        FrozenMember,
+        "predict_pixels",
+        lambda self, fitted, squares: fits.add(fitted["fit"]) or predict(self, fitted, squares),
+    )
     again = skinfold.run(dataset, shutil.copytree(study.folder, tmp_path / "run"), **TINY, subgroups="given_label")
     assert set(again.subgroups["subgroup"]) == set(study.class_names)
     assert not list(again.folder.glob("paper/figures/*"))  # this run drew none, and the earlier ones are stale
 
     surest = again.mistakes.drop_duplicates("group")[:12]
-    assert fits - {"final"} == {f"fold-{fold}" for fold in surest["fold"]}
+    assert fits == {f"fold-{fold}" for fold in surest["fold"]}
     page.goto(again.review.as_uri())
     cards = page.locator(".errors").first.locator(".error")
     assert cards.count() == len(surest) > 0 and cards.locator("img").count() == 2 * len(surest)
@@ -148,6 +153,6 @@ def test_a_report_can_be_added_to_without_training_and_errors_are_explained_by_t
 
 
 def test_a_saved_recipe_compares_within_folds_once_it_is_given_folds_by(tmp_path):
-    (tmp_path / "recipe.toml").write_text(resolve(tmp_path, None, {}, RunOptions).recipe.to_toml())
+    (tmp_path / "recipe.toml").write_text(resolve(tmp_path, None, {}).recipe.to_toml())
     given = {"recipe": tmp_path / "recipe.toml", "folds_by": "site"}
-    assert resolve(tmp_path, None, given, RunOptions).recipe.analysis.within_folds
+    assert resolve(tmp_path, None, given).recipe.analysis.within_folds

@@ -15,10 +15,11 @@ from skinfold.images.store import ImageStore
 from skinfold.members import backbones, embedding
 from skinfold.members.backbones import find_backbone
 from skinfold.members.device import choose_device
-from skinfold.members.frozen import cross_fitting as learner
+from skinfold.members.frozen import cross_fitting
 from skinfold.members.frozen.cross_fitting import FrozenLearner
 from skinfold.members.frozen.features import Extractor
 from skinfold.members.frozen.head import HeadSettings, train_heads
+from skinfold.model.graphs import as_input, open_graph
 from skinfold.splits.training_sets import TrainingSet
 
 CPU = choose_device("cpu", "fp32")
@@ -30,13 +31,15 @@ def embedded(name, pixels, device=CPU, weights="random"):
     return by_torch(Extractor(find_backbone(name, weights), pixels.shape[1], device, Cache())).of_pixels(pixels)
 
 
-def side_of(labels, subclasses=None):
+def training_set(labels, subclasses=None):
     return TrainingSet(np.arange(len(labels)), labels, labels if subclasses is None else subclasses, 0 * labels)
 
 
 def test_the_graph_gives_torchs_features():
     extractor = Extractor(find_backbone("test_vit", "random"), 224, CPU, Cache())
-    assert extractor._session and extractor.of_pixels(PIXELS) == pytest.approx(embedded("test_vit", PIXELS), abs=1e-4)
+    by_graph = open_graph(extractor.graph()).run(None, {"image": as_input(PIXELS[0])})[0][0]
+    assert (extractor.of_pixels(PIXELS)[0] == by_graph).all()
+    assert extractor.of_pixels(PIXELS) == pytest.approx(embedded("test_vit", PIXELS), abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -115,7 +118,7 @@ def test_each_view_is_the_features_of_a_turned_or_enlarged_image(runner):
     turned = [np.rot90(frames[number % 2], turns) for number, turns in enumerate([0, 2, 1, 3] * 2)]
     expected = np.stack(turned[:4] + [each[:, ::-1] for each in turned[4:]]).astype(np.float32)
     images = torch.from_numpy(expected).permute(0, 3, 1, 2)
-    assert next(extractor.embed([square], 8)) == pytest.approx(extractor._built().features(images).numpy(), abs=1e-4)
+    assert next(extractor.embed([square], 8)) == pytest.approx(extractor.build().features(images).numpy(), abs=1e-4)
 
 
 @pytest.mark.parametrize("bf16", [False, True])
@@ -124,18 +127,18 @@ def test_a_head_trains_on_every_view_of_its_own_rows_alone(bf16):
     features = np.random.default_rng(0).normal(size=(200, 2, 2)).astype(np.float32)
     features[:, [0, 1], [0, 1]] += 6 * labels[:, None] - 3  # each view has the class in another feature
     features[100:] = np.nan
-    head = train_heads(features, side_of(labels[:100]), 2, replace(SETTINGS, bf16=bf16), 0, seed=0)[-1]
+    head = train_heads(features, training_set(labels[:100]), 2, replace(SETTINGS, bf16=bf16), 0, seed=0)[-1]
     by_view = [head.logits(features[:100, view]) for view in range(2)]
     assert all((each.argmax(axis=1) == labels[:100]).mean() > 0.95 for each in by_view)
     assert head.logits(features[:100]) == pytest.approx(np.mean(by_view, axis=0), abs=1e-5)
 
 
 @pytest.mark.parametrize("bf16", [False, True])
-def test_a_side_too_large_to_copy_gives_the_same_head(bf16, monkeypatch):
+def test_a_training_set_too_large_to_copy_gives_the_same_head(bf16, monkeypatch):
     features, labels = np.random.default_rng(0).normal(size=(150, 2, 5)).astype(np.float32), np.arange(150) % 2
-    given = features, side_of(labels).only(np.arange(150) > 9), 2, replace(SETTINGS, epochs=2, bf16=bf16), 0.4, 0
+    given = features, training_set(labels).only(np.arange(150) > 9), 2, replace(SETTINGS, epochs=2, bf16=bf16), 0.4, 0
     copied = train_heads(*given)[-1].logits(features)
-    monkeypatch.setattr("skinfold.members.frozen.head._MOST_COPIED", 0)
+    monkeypatch.setattr("skinfold.members.frozen.head.MOST_COPIED", 0)
     assert (train_heads(*given)[-1].logits(features) == copied).all()
 
 
@@ -145,7 +148,7 @@ def test_subclasses_teach_a_head_unless_they_are_rare_or_say_no_more_than_the_la
     labels = 1 * (subclasses == 3)
 
     def logits(finer):
-        return train_heads(features, side_of(labels, finer), 2, SETTINGS, 0, seed=0)[-1].logits(features)
+        return train_heads(features, training_set(labels, finer), 2, SETTINGS, 0, seed=0)[-1].logits(features)
 
     plain, taught = logits(None), logits(subclasses)
     assert taught.shape == (200, 2) and (taught.argmax(axis=1) == labels).mean() > 0.98
@@ -159,19 +162,19 @@ def test_a_map_is_summarised_by_its_mean_its_centre_and_the_spread_there(shape):
     maps = np.random.default_rng(0).normal(3, size=(2, 3, *shape))
 
     def average(values, reach):
-        weights = np.outer(*(gaussian(side, reach * side) for side in shape))
+        weights = np.outer(*(gaussian(training, reach * training) for training in shape))
         return np.average(values, axis=(2, 3), weights=weights)
 
     spread = np.sqrt(average(maps**2, 0.2) - average(maps, 0.2) ** 2)
     expected = np.stack([maps.mean(axis=(2, 3)), average(maps, 0.1), spread])
-    assert torch.stack(embedding._summary(torch.tensor(maps))).numpy() == pytest.approx(expected, abs=1e-5)
+    assert torch.stack(embedding.summarise(torch.tensor(maps))).numpy() == pytest.approx(expected, abs=1e-5)
 
 
 def test_the_head_learns_what_no_line_can_and_chooses_its_regularisation(monkeypatch):
     features = np.random.default_rng(0).normal(size=(500, 2)).astype(np.float32)
     labels, folds = 1 * (features.prod(axis=1) > 0), np.arange(500) % 5
-    trained, train = [], learner.train_heads
-    monkeypatch.setattr(learner, "train_heads", lambda *given: trained.append(1) or train(*given))
+    trained, train = [], cross_fitting.train_heads
+    monkeypatch.setattr(cross_fitting, "train_heads", lambda *given: trained.append(1) or train(*given))
     frozen = FrozenLearner(features[:, None], 2, SETTINGS, seed=0)
     for fold in range(2):
         rows = np.flatnonzero(folds != fold)

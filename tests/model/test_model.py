@@ -2,7 +2,6 @@
 
 import io
 import itertools
-import json
 import os
 import shutil
 import subprocess
@@ -18,15 +17,15 @@ from PIL import Image
 
 import skinfold
 from skinfold import InputError
-from skinfold.decisions.ensemble import Ensemble
-from skinfold.files import read_arrays
+from skinfold.cache import Cache
 from skinfold.images.decode import decode, to_square
+from skinfold.images.store import ImageStore
 from skinfold.members import export
 from skinfold.members.collection import find_members
 from skinfold.members.frozen.head import Head
-from skinfold.members.tta import finetune_views
+from skinfold.members.tta import finetune_views, frozen_views
 from skinfold.model.heat import heat_of, occluded
-from skinfold.recipe.settings import Recipe
+from skinfold.results.fits import SavedFits
 
 
 @pytest.fixture(scope="module")
@@ -40,17 +39,17 @@ def bundle(study, tmp_path):
 
 
 def test_a_frozen_bundle_gives_the_probabilities_of_torch(study, model):
-    paths, final = study.originals["path"][:12], study.folder / "models/final"
+    paths, saved = study.originals["path"][:12], SavedFits(study.folder)
     pixels = np.stack([to_square(decode(Path(path).read_bytes()).image, 64) for path in paths])
+    members = find_members(study.recipe.model_copy(update={"precision": "fp32"}), "cpu", ImageStore(Cache()))
     logits = [
-        Head(read_arrays(final / f"{each.backbone.name}.safetensors")).logits(by_torch(each).of_pixels(pixels))
-        for each in find_members(Recipe(**study.provenance["recipe"] | {"precision": "fp32"}), "cpu").frozen
+        Head(saved.member("final", each.name)).logits(by_torch(each.extractor).of_pixels(pixels)) for each in members
     ]
-    expected, predicted = Ensemble.from_json(json.loads((final / "ensemble.json").read_bytes())).apply(np.array(logits))
+    expected, predicted = saved.ensemble("final").decide(np.array(logits))
     table = model.predict(paths)
     assert list(table)[:5] == ["path", "predicted", "p_even spot", "p_ragged spot", "status"]
-    assert np.abs(table.filter(like="p_") - expected[-1]).max(axis=None) < 1e-4 < np.ptp(expected[-1, :, 0])
-    assert table["predicted"].tolist() == [model.classes[each] for each in predicted[-1]]
+    assert np.abs(table.filter(like="p_") - expected).max(axis=None) < 1e-4 < np.ptp(expected[:, 0])
+    assert table["predicted"].tolist() == [model.classes[each] for each in predicted]
 
 
 def test_the_accurate_recipes_bundle_gives_the_holdouts_probabilities(dataset, tmp_path):
@@ -192,8 +191,11 @@ def test_a_backbone_that_will_not_export_is_named_at_once_and_costs_no_result(tm
 
 
 def test_what_the_tracer_gets_wrong_goes_to_torch_export_and_keeps_no_path(monkeypatch):
-    wrong = export.views_graph(finetune_views, 1, 32)
-    monkeypatch.setattr(export, "_by_tracing", lambda *arguments: wrong)
+    def trace_wrongly(module, example, file=None, dynamo=True, **options):
+        return trace(module, example, dynamo=True, **options) if dynamo else file.write(wrong)
+
+    wrong, trace = export.views_graph(frozen_views, 2, 32), torch.onnx.export
+    monkeypatch.setattr(torch.onnx, "export", trace_wrongly)
     graph = export.views_graph(finetune_views, 2, 32)
     image = np.random.default_rng(0).random((1, 3, 32, 32), np.float32)
     assert np.array_equal(export.open_graph(graph).run(None, {"image": image})[0][1], image[0, ..., ::-1])

@@ -1,4 +1,4 @@
-"""Conformal sets and novelty, by simulation."""
+"""Conformal sets and ood, by simulation."""
 
 import numpy as np
 import pytest
@@ -22,29 +22,29 @@ def test_sets_cover_every_class_of_new_patients_and_few_are_unlike():
     random, covered, unlike = np.random.default_rng(0), [], []
     for seed in range(100):
         fitted = Abstention.fit(*patients(random, 600, 8), AbstentionSettings(), seed)
-        p, novelty, labels, _ = patients(random, 600, 1)
+        p, ood, labels, _ = patients(random, 600, 1)
         covered.append([fitted.sets(p)[labels == each, each].mean() for each in range(3)])
-        unlike.append(np.mean(fitted.statuses(p, p.argmax(axis=1), novelty) == "unlike"))
+        unlike.append(np.mean(fitted.statuses(p, p.argmax(axis=1), ood) == "unlike"))
     assert np.mean(covered, axis=0) == pytest.approx(0.905, abs=0.015)
     assert np.mean(unlike) == pytest.approx(0.03, abs=0.008)
 
 
 def test_an_answer_needs_its_own_class_alone_in_the_set():
     p = np.array([[0.9, 0.1], [0.55, 0.45], [0.9, 0.1], [0.9, 0.1], [0.9, 0.1]])
-    novelty = np.array([[0, 0], [0, 0], [0, 0], [0, 2], [np.nan, 0]])
-    found = Abstention([0.5, 0.4], [1, 1]).statuses(p, np.array([0, 0, 1, 0, 0]), novelty)
+    ood = np.array([[0, 0], [0, 0], [0, 0], [0, 2], [np.nan, 0]])
+    found = Abstention([0.5, 0.4], [1, 1]).statuses(p, np.array([0, 0, 1, 0, 0]), ood)
     assert found.tolist() == ["ok", "uncertain", "uncertain", "unlike", "unlike"]
-    assert Abstention([0.6, 0.6], [1, 1]).statuses(p[1:2], np.array([0]), novelty[:1]) == "uncertain"
+    assert Abstention([0.6, 0.6], [1, 1]).statuses(p[1:2], np.array([0]), ood[:1]) == "uncertain"
 
 
 def test_a_class_of_too_few_groups_is_in_every_set():
     labels, groups = np.repeat([0, 1], 40), np.append(np.arange(40), 40 + np.arange(40) // 5)
     fitted = Abstention.fit(np.eye(2)[labels] * 0.8 + 0.1, np.zeros((80, 2)), labels, groups, AbstentionSettings(), 0)
-    assert fitted.floors == [pytest.approx(0.9), 0]
+    assert fitted.conformal_thresholds == [pytest.approx(0.9), 0]
     assert len(one_of_each(np.array(["a", "a", "a", "b"]), np.array([0, 0, 1, 1]), 0)) == 3
 
 
-def test_novelty_finds_far_pictures_and_plain_ones_that_lie_towards_the_decoys():
+def test_ood_finds_far_pictures_and_plain_ones_that_lie_towards_the_decoys():
     random = np.random.default_rng(0)
     mixing, towards = random.normal(size=(20, 600)), random.normal(size=600)
 

@@ -1,4 +1,3 @@
-import json
 import shutil
 
 import numpy as np
@@ -8,19 +7,19 @@ from making import BACKBONES, IDS_ONLY, TINY, by_name, photograph, save, scatter
 from sklearn.metrics import f1_score, roc_auc_score
 
 import skinfold
+import skinfold.splits.folds
 from skinfold import InputError
 from skinfold.cache import Cache
-from skinfold.decisions.ensemble import Ensemble
 from skinfold.files import read_arrays
 from skinfold.images.store import ImageStore
 from skinfold.members.backbones import find_backbone
+from skinfold.members.collection import Members
 from skinfold.members.device import choose_device
 from skinfold.members.frozen.cross_fitting import FrozenLearner
 from skinfold.members.frozen.features import Extractor
 from skinfold.members.frozen.head import Head
 from skinfold.results import folder
-from skinfold.splits import folds as dealing
-from skinfold.training import cross_validation as crossvalidation
+from skinfold.results.fits import SavedFits
 
 
 def ensemble_of(study):
@@ -75,9 +74,7 @@ def test_saved_models_give_the_predictions_again(study):
         saved = study.folder / "models" / fit
         heads = [Head(read_arrays(saved / f"{name}.safetensors")) for name in BACKBONES]
         logits = [h.logits(e.features(store, keys)) for h, e in zip(heads, extractors, strict=True)]
-        return Ensemble.from_json(json.loads((saved / "ensemble.json").read_text())).apply(np.array(logits))[0][
-            -1, :, 1
-        ]
+        return SavedFits(study.folder).ensemble(fit).decide(np.array(logits)).probabilities[:, 1]
 
     assert probabilities("fold-2") == pytest.approx(rows["p_ragged spot"].to_numpy(), abs=1e-5)
     assert len(read_arrays(study.folder / "models/final/test_resnet.safetensors")["held_out"]) == len(
@@ -88,8 +85,8 @@ def test_saved_models_give_the_predictions_again(study):
 
 @pytest.mark.parametrize("folds", [3, 5])
 def test_a_folds_test_labels_change_none_of_its_predictions(dataset, tmp_path, monkeypatch, folds):
-    assign, fixed = dealing.assign_folds, []
-    monkeypatch.setattr(dealing, "assign_folds", lambda *given: fixed.append(assign(*given)) or fixed[0])
+    assign, fixed = skinfold.splits.folds.assign_folds, []
+    monkeypatch.setattr(skinfold.splits.folds, "assign_folds", lambda *given: fixed.append(assign(*given)) or fixed[0])
     options = tiny(folds=folds, positive="ragged spot")
     before = skinfold.run(dataset, tmp_path / "before", **options)
 
@@ -166,7 +163,7 @@ def test_too_few_groups_are_refused_before_training_and_the_remedy_works(tmp_pat
     names = [f"{label}/{n}.png" for label, count in {"<b>$a$": 8, "_b": 8, "Cowpox": 3}.items() for n in range(count)]
     data = scatter(tmp_path / "data", *names)
     with monkeypatch.context() as patch, pytest.raises(InputError, match=r'"Cowpox" has 3 .* Use --folds 3'):
-        patch.setattr(crossvalidation, "FrozenMembers", None)
+        patch.setattr(Members, "fit", None)
         skinfold.run(data, tmp_path / "run", **tiny(IDS_ONLY))
     for folds in (3, 2):
         study = skinfold.run(data, tmp_path / ("run" if folds == 3 else "two"), **tiny(IDS_ONLY, folds=folds))

@@ -8,11 +8,11 @@ from making import by_name, scatter
 
 import skinfold
 from skinfold import InputError
+from skinfold.commands.reading import read_data
 from skinfold.commands.request import resolve
 from skinfold.datasets.labels.diagnoses import SEVEN, class_for, same_class
 from skinfold.datasets.layouts.isic import read_isic
 from skinfold.datasets.tables.reader import read_table
-from skinfold.options import RunOptions
 
 A, B, C = (f"ISIC_000000{n}" for n in (1, 2, 3))
 LAYOUTS = {
@@ -56,7 +56,7 @@ LAYOUTS = {
 
 
 def read(data, **keywords):
-    return resolve(data, None, keywords | {"quiet": True}, RunOptions).read(need_labels=True)
+    return read_data(resolve(data, None, keywords | {"quiet": True}), need_labels=True)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

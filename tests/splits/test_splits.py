@@ -22,9 +22,9 @@ def test_no_group_crosses_any_split_inner_or_outer(table, count, seed):
     assert sorted(np.concatenate([split.test for split in splits])) == list(range(len(labels)))
     assert len(splits) == count + 1
     for split in splits:
-        trained = groups[split.side.rows]
+        trained = groups[split.training.rows]
         assert not set(trained) & set(groups[split.test])
-        assert len(set(zip(trained, split.side.inner, strict=True))) == len(set(trained))
+        assert len(set(zip(trained, split.training.inner, strict=True))) == len(set(trained))
 
 
 @given(rows, st.randoms(use_true_random=False))
@@ -63,7 +63,7 @@ def test_validation_has_the_share_that_was_asked():
     splits = make_splits(labels, labels, groups, assign_folds(labels, groups, 3, 0), 0)
     augmented, recipe = pd.DataFrame(columns=["row", "label", "group"]), load_recipe("default", {"validation": 0.4})
     for split in for_tuning(splits, groups, augmented, list("abc"), recipe):
-        assert len(split.tuning.validation.rows) / len(split.side.rows) == pytest.approx(0.4, abs=0.01)
+        assert len(split.tuning.validation.rows) / len(split.training.rows) == pytest.approx(0.4, abs=0.01)
 
 
 def test_merging_or_removing_a_group_moves_few_images():

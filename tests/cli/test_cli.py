@@ -9,7 +9,6 @@ from making import TINY_FLAGS
 import skinfold
 from skinfold.commands.request import resolve
 from skinfold.errors import InputError
-from skinfold.options import RunOptions
 from skinfold.recipe.files import load_recipe
 
 COMMAND = [sys.executable, "-m", "skinfold"]
@@ -71,7 +70,7 @@ def test_a_printed_recipe_is_the_recipe(tmp_path):
 
 
 def test_the_saved_recipe_repeats_the_study(study):
-    again = resolve([], None, {"recipe": study.folder / "recipe.toml"}, RunOptions)
+    again = resolve([], None, {"recipe": study.folder / "recipe.toml"})
     assert again.recipe.model_dump() == study.provenance["recipe"]
 
 
@@ -86,10 +85,10 @@ def test_overrides_are_read_as_their_keys_need(tmp_path):
         load_recipe("default", {"folds": 1})
 
 
+@pytest.mark.skipif(os.environ.get("HF_HUB_OFFLINE") == "1", reason="needs to download the default backbones")
 def test_the_demo_says_that_it_is_synthetic(tmp_path):
     said = skinfold_says("demo", cwd=tmp_path)
-    if "could not be downloaded" in said.stderr:
-        pytest.skip("needs the default backbones' weights")
+    assert said.returncode == 0, said.stderr
     study = skinfold.open_study(tmp_path / "skinfold-demo" / "run")
     assert "Synthetic demo" in said.stdout and "Synthetic demo" in study.report.read_text(encoding="utf-8")
     assert study.metric("auc")["value"] > 0.8 and study.images["role"].eq("copy").any()

@@ -12,10 +12,8 @@ from functools import partial
 import psutil
 import pytest
 import ray
-import torch
 from making import IDS_ONLY, tiny
 from ray.cluster_utils import Cluster
-from tuning import CPU
 
 import skinfold
 from skinfold import InputError
@@ -26,7 +24,6 @@ from skinfold.jobs.cluster.actors import find_actors
 from skinfold.jobs.cluster.connection import connected, in_private
 from skinfold.jobs.executor import Tally
 from skinfold.jobs.job import Batch, Job
-from skinfold.members.device import Device
 from skinfold.progress import Progress
 
 SEARCHED = {"members.test_resnet.learner": "finetune", "search.population": 2, "search.epochs": 1}
@@ -113,9 +110,10 @@ def test_refusals_faults_and_a_lost_machine(cluster, tmp_path):
 
     notes, progress = [], Progress(quiet=True)
     progress.note = notes.append
-    with dispatch.ray_executor(cluster.address, "auto", CPU, [tmp_path], [], progress) as executor:
-        with pytest.raises(InputError, match=f"does not see {tmp_path / 'weights'}"):
-            dispatch._check(executor._actors, [tmp_path], [tmp_path / "weights"])
+    unseen = dispatch.ray_executor(cluster.address, "auto", "cpu", [tmp_path], [tmp_path / "weights"], progress)
+    with pytest.raises(InputError, match=f"does not see {tmp_path / 'weights'}"), unseen:
+        pass
+    with dispatch.ray_executor(cluster.address, "auto", "cpu", [tmp_path], [], progress) as executor:
         with pytest.raises(InputError, match=r"^Not this\. 1 more job failed\.$"):
             run("refused", 1, "refused")
         with pytest.raises(RuntimeError, match="ZeroDivisionError"):
@@ -123,7 +121,7 @@ def test_refusals_faults_and_a_lost_machine(cluster, tmp_path):
         assert notes == ["Job 1.0"]
         here = ray.get_runtime_context().get_node_id()
         (other,) = (each for each in cluster.list_all_nodes() if each.node_id != here)
-        executor._actors.sort(key=lambda actor: actor.node != other.node_id)  # a single job goes to the first
+        executor.actors.sort(key=lambda actor: actor.node != other.node_id)  # a single job goes to the first
         threading.Thread(target=lose_the_machine, daemon=True).start()
         assert run(3) == [{"number": 3}] and run(1, 2) == [{"number": 1}, {"number": 2}]
     assert (tmp_path / "waiting").read_text() == other.node_id and "Going on with 1 worker." in notes
@@ -143,10 +141,13 @@ def test_a_worker_for_each_gpu_or_else_each_machine():
         return {"NodeID": name, "NodeManagerAddress": name, "Alive": alive, "Resources": resources}
 
     nodes = [node("head"), node("a", CPU=17.0, GPU=2.0), node("b", CPU=4.0), node("gone", False, CPU=8.0, GPU=1.0)]
-    gpu, mps = (Device(torch.device(name), "bf16") for name in ("cuda:0", "mps"))
-    assert [(p.node, p.cores, p.gpus) for p in find_actors(nodes, gpu, "auto")] == [("a", 8, 1)] * 2
-    assert [(p.node, p.cores, p.gpus) for p in find_actors(nodes, CPU, "cpu")] == [("a", 17, 0), ("b", 4, 0)]
-    for some, device, cause in [(nodes, CPU, "has GPUs"), (nodes[2:], gpu, "offers a GPU"), (nodes, mps, "use MPS")]:
+    assert [(p.node, p.cores, p.gpus) for p in find_actors(nodes, "cuda", "auto")] == [("a", 8, 1)] * 2
+    assert [(p.node, p.cores, p.gpus) for p in find_actors(nodes, "cpu", "cpu")] == [("a", 17, 0), ("b", 4, 0)]
+    for some, device, cause in [
+        (nodes, "cpu", "has GPUs"),
+        (nodes[2:], "cuda", "offers a GPU"),
+        (nodes, "mps", "use MPS"),
+    ]:
         with pytest.raises(InputError, match=cause):
             find_actors(some, device, "auto")
 

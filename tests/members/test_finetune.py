@@ -8,7 +8,7 @@ from tuning import BENCHMARK, CPU, EVERYTHING, PLAIN, Problem
 from skinfold.decisions.scores import SCORES
 from skinfold.errors import InputError
 from skinfold.members.backbones import find_backbone
-from skinfold.members.finetune import trainer as finetune
+from skinfold.members.finetune import trainer
 from skinfold.members.finetune.history import History
 from skinfold.members.finetune.network import Blueprint
 from skinfold.members.finetune.search import Search
@@ -54,7 +54,7 @@ def test_jobs_at_once_on_resident_pixels_give_what_each_gives_alone_streaming(pr
 
 def scripted(monkeypatch, losses):
     left = iter(losses)
-    monkeypatch.setattr(finetune, "validation_scores", lambda *_: dict.fromkeys(SCORES, next(left)))
+    monkeypatch.setattr(trainer, "validation_scores", lambda *_: dict.fromkeys(SCORES, next(left)))
 
 
 def test_training_stops_early_and_keeps_the_best_epoch(problem, monkeypatch):
@@ -66,8 +66,8 @@ def test_training_stops_early_and_keeps_the_best_epoch(problem, monkeypatch):
 
 def test_the_second_stage_starts_from_the_best_epoch_on_originals_at_its_own_rate(problem, monkeypatch):
     tuner, seen, settings = problem.tuner(), [], {"final_epochs": 1, "mixup": 0.4}
-    read = tuner._pixels.batches
-    monkeypatch.setattr(tuner._pixels, "batches", lambda rows, size: seen.append(set(rows)) or read(rows, size))
+    read = tuner.pixels.batches
+    monkeypatch.setattr(tuner.pixels, "batches", lambda rows, size: seen.append(set(rows)) or read(rows, size))
     scripted(monkeypatch, [0.3, 0.4, 0.5, 0.5, 0.3, 0.5])
     weights, history = problem.fit(PLAIN.but(settings), tuner=tuner)
     assert [row["rate"] for row in history.rows] == pytest.approx([0.003] * 3 + [1e-5])

@@ -13,13 +13,13 @@ from serving import served
 
 import skinfold
 from skinfold import InputError
+from skinfold.commands.reading import read_for_training
 from skinfold.commands.request import resolve
 from skinfold.datasets.labels.classes import order_classes
 from skinfold.datasets.labels.diagnoses import Nature, kind_of, nature_of
 from skinfold.decisions.referral import Referral
 from skinfold.evaluation.comparators import recorded_classes
 from skinfold.evaluation.referral_scope import referral_scope
-from skinfold.options import RunOptions
 
 NATURES = {
     Nature.MALIGNANT: "SCCKA|MAL_OTH|Merkel cell carcinoma|acral melanoma|nodular BCC|malignant|Lentigo maligna"
@@ -55,10 +55,8 @@ def test_the_disease_is_the_positive_class_even_where_it_is_the_commoner(pair):
 
 def read(tmp_path, labels, **options):
     """The labels and the referral rule's scope that a run would have."""
-    request = resolve(
-        scatter(tmp_path, *(f"{each}/1.png" for each in labels)), None, options | {"quiet": True}, RunOptions
-    )
-    images = request.read_for_training().images
+    request = resolve(scatter(tmp_path, *(f"{each}/1.png" for each in labels)), None, options | {"quiet": True})
+    images = read_for_training(request).images
     classes = request.recipe.ordered(images["label"].value_counts().to_dict())
     return dict(zip(images["given_label"], images["label"], strict=True)), referral_scope(
         images, classes, request.recipe

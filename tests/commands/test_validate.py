@@ -40,7 +40,7 @@ def ham(tmp_path_factory):
     data, seen, fit = write(root / "data", [*rows, ("s.jpg", lesion(48, "SCC"), "SCC", "own48")]), [], FineTuner.fit
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SKINFOLD_CACHE", str(root / "cache"))
-        patch.setattr(FineTuner, "fit", lambda self, *rest: seen.extend(self._pixels._keys) or fit(self, *rest))
+        patch.setattr(FineTuner, "fit", lambda self, *rest: seen.extend(self.pixels.keys) or fit(self, *rest))
         study = skinfold.run(data, root / "run", **HAM)
     assert len(set(seen)) == study.images["fold"].gt(0).sum()
     shutil.copytree(data, root / "kept")
