@@ -17,9 +17,8 @@ def quoted(names: Iterable[object], most: int = 8) -> str:
 def nearest(name: str, valid: Iterable[str]) -> str:
     """A sentence that offers the nearest valid name, or else lists the valid ones."""
     by_lower = {option.lower(): option for option in valid}
-    close = get_close_matches(name.lower(), by_lower, n=1) or [
-        each for each in by_lower if name and name.lower() in each
-    ]
+    holding = [each for each in by_lower if name and name.lower() in each]
+    close = get_close_matches(name.lower(), by_lower, n=1) or holding
     return f'Did you mean "{by_lower[close[0]]}"?' if close else f"Choose from {quoted(by_lower.values())}."
 
 

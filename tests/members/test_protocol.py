@@ -31,7 +31,7 @@ class NearestMean(Member):
         def fitted(own):
             means = [features[own.rows[own.labels == each]].mean(axis=0) for each in range(len(images.classes))]
             scorer = fit_ood_scorer(features[own.rows], self.features(decoys(self.context.recipe.image_size)))
-            return {"means": np.array(means)} | scorer.arrays("ood/")
+            return {"means": np.array(means)} | scorer.arrays()
 
         logits, ood = np.empty((len(training.rows), len(images.classes))), np.empty((len(training.rows), 2))
         for left_out in (training.inner == fold for fold in np.unique(training.inner)):
@@ -48,7 +48,7 @@ class NearestMean(Member):
         return self.output(fitted, self.features(squares)).logits
 
     def export(self, fitted):
-        head = head_graph(lambda features: self.logits(fitted, features), OodScorer.from_arrays(fitted, "ood/"))
+        head = head_graph(lambda features: self.logits(fitted, features), OodScorer.saved(fitted))
         return Graphs(network_graph(Texture(), self.context.recipe.image_size), head)
 
     def squares(self, images):
@@ -63,7 +63,7 @@ class NearestMean(Member):
 
     def output(self, fitted, features):
         logits = self.logits(fitted, torch.tensor(features)).double().numpy()
-        return Output(logits, OodScorer.from_arrays(fitted, "ood/").of(features))
+        return Output(logits, OodScorer.saved(fitted).of(features))
 
 
 def with_a_toy(learner="nearest_mean", **keywords):

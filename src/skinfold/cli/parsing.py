@@ -1,8 +1,8 @@
 """Turning the declared options into flags, and the flags that were given into keywords."""
 
-import inspect
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from inspect import Parameter, Signature, signature
 from typing import Annotated, Any, get_args, get_origin
 
 from typer import Option
@@ -39,17 +39,15 @@ def taking(kind: Any) -> Callable[[Command], Command]:
                 given["settings"] = _settings(given["settings"])
             command(**given)
 
-        parameters = [*inspect.signature(command).parameters.values()][:-1]
+        parameters = [*signature(command).parameters.values()][:-1]
         for name, (hint, option) in declared(kind).items():
             types = {get_origin(each) or each for each in (hint, *get_args(hint))}
             typed = list[str] if types & {Sequence, Mapping} else next((t for t in (bool, int) if t in types), str)
             declaration = flag(option.metavar, option.help, option.flag or f"--{name.replace('_', '-')}")
             annotation = Annotated[typed | None, declaration]  # type: ignore[valid-type]
-            parameters.append(
-                inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-            )
+            parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation))
         parsed.__name__, parsed.__doc__ = command.__name__, command.__doc__
-        parsed.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        parsed.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
         parsed.__annotations__ = {each.name: each.annotation for each in parameters}
         return parsed
 

@@ -43,7 +43,7 @@ def audit(data: Data, out: str | Path, **keywords: Unpack[AuditOptions]) -> Audi
 
 def publish(result: Audit, request: Request, cohort: Cohort, heat_maps: Callable[[], dict[str, bytes]] = dict) -> None:
     """Write the pages, then the tables. Drawing figures takes one core, so the heat maps are made meanwhile."""
-    images, links = cohort.images, cohort.links
+    images, links, store = cohort.images, cohort.links, request.store
 
     def review() -> None:
         flagged = links.assign(
@@ -51,9 +51,7 @@ def publish(result: Audit, request: Request, cohort: Cohort, heat_maps: Callable
             joined=cohort.chains["joined"],
             cluster=groups.components(len(images), links["a"], links["b"])[links["a"]],
         )
-        write_review(
-            result, images, flagged, lambda key: request.store.get(THUMBNAIL, key)["jpeg"].tobytes(), heat_maps()
-        )
+        write_review(result, images, flagged, lambda key: store.get(THUMBNAIL, key)["jpeg"].tobytes(), heat_maps())
 
     with request.progress.timed("pages"):
         side_by_side(lambda: write_report(result), review)

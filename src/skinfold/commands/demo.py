@@ -14,7 +14,5 @@ def demo(out: str | Path = "skinfold-demo", quiet: bool = False) -> Study:
     root = Path(out).expanduser()
     if root.exists() and (not root.is_dir() or {p.name for p in root.glob("[!.]*")} - {"synthetic-images", "run"}):
         raise InputError(f"{root} holds other files. Name a new or empty --out.")
-    draw_dataset(root / "synthetic-images")
-    return run(
-        root / "synthetic-images", root / "run", positive=CLASSES[1], settings={"description": SYNTHETIC}, quiet=quiet
-    )
+    draw_dataset(images := root / "synthetic-images")
+    return run(images, root / "run", positive=CLASSES[1], settings={"description": SYNTHETIC}, quiet=quiet)

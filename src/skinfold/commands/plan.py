@@ -55,14 +55,9 @@ def plan(data: Data, out: str | Path | None = None, **keywords: Unpack[RunOption
     say("\n".join(describe_cohort(cohort) + referral_scope(cohort.images, cohort.classes, recipe).sentences))
     check_trainable(cohort, recipe := request.with_folds(cohort.folds).recipe)
 
-    seconds, (splits, images) = (
-        _seconds_to_examine(cohort.originals, recipe, request.store),
-        plan_training(cohort, recipe, members),
-    )
-    durations = [
-        kind.duration(own, splits, images, cohort.holdout["key"].tolist(), progress)
-        for kind, own in members.by_kind.items()
-    ]
+    splits, images = plan_training(cohort, recipe, members)
+    seconds, holdout = _seconds_to_examine(cohort.originals, recipe, request.store), cohort.holdout["key"].tolist()
+    durations = [kind.duration(own, splits, images, holdout, progress) for kind, own in members.by_kind.items()]
     seconds |= {stage: taken for each in durations for stage, taken in each.seconds.items()}
     seconds["metrics and report"] = _REPORT_SECONDS[0] + _REPORT_SECONDS[1] * len(cohort.originals)
 
@@ -71,9 +66,8 @@ def plan(data: Data, out: str | Path | None = None, **keywords: Unpack[RunOption
     ] * recipe.audit.content + members.check():
         say(note)
     device = members.context.device
-    what = (
-        "".join(each.plan for each in durations) or f" and a final model, with {counted(len(members.each), 'backbone')}"
-    )
+    what = "".join(each.plan for each in durations)
+    what = what or f" and a final model, with {counted(len(members.each), 'backbone')}"
     say(f"\nWould run {recipe.folds} folds{what}, on {device.hardware} in {device.precision}:")
     width = max(map(len, seconds))
     say("\n".join(f"  {stage:<{width}}  {_duration(taken):>8}" for stage, taken in seconds.items()))

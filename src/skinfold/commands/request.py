@@ -87,12 +87,8 @@ def _overrides(options: Mapping[str, Any], changeable: Sequence[str], progress: 
     for key in overrides:
         if changeable and key.partition(".")[0] not in changeable:
             raise InputError(f"{key} cannot change here, where no model is trained. --set takes {quoted(changeable)}.")
-    by_option = {
-        key: options[name]
-        for name, (_, each) in declared(RunOptions).items()
-        for key in each.sets
-        if options[name] is not None
-    }
+    given = {name: each for name, (_, each) in declared(RunOptions).items() if options[name] is not None}
+    by_option = {key: options[name] for name, each in given.items() for key in each.sets}
     for key in by_option.keys() & {"positive", "referral.malignant"}:  # one name, whatever it holds, or several
         by_option[key] = [by_option[key]] if isinstance(by_option[key], str) else list(by_option[key])
     for name in filter(options.get, _COLUMN_LISTS):

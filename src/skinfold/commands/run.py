@@ -125,23 +125,17 @@ def _begin(request: Request, cohort: Cohort, was_finished: bool) -> None:
 def _evaluated(request: Request, cohort: Cohort, scope: Scope, trained: Trained) -> Study:
     """The referral rule is fitted here, so it can change without training."""
     recipe, progress, classes, outcomes = request.recipe, request.progress, cohort.classes, trained.outcomes
-    choices = trained.tables["choices"].drop(columns="referral_threshold", errors="ignore")
+    saved, choices = (
+        SavedFits(request.out),
+        trained.tables["choices"].drop(columns="referral_threshold", errors="ignore"),
+    )
     with progress.timed("metrics"):
-        rules = {
-            fit: fit_referral(SavedFits(request.out), fit, scope, classes, recipe) for fit in choices["fit"].unique()
-        }
+        rules = {fit: fit_referral(saved, fit, scope, classes, recipe) for fit in choices["fit"].unique()}
         by_fit = outcomes.groupby(tested_by(outcomes, trained.provenance["final_model"]))
         referrals = pd.concat([referral_rows(trained.predictions, rows, rules[fit], classes) for fit, rows in by_fit])
         referrals = referrals.sort_values(["split", "path"], ignore_index=True)
-        tables = evaluate(
-            trained.predictions,
-            cohort.attributes,
-            classes,
-            recipe,
-            outcomes=outcomes,
-            referrals=referrals,
-            spread=trained.spread,
-        )
+        own = {"outcomes": outcomes, "referrals": referrals, "spread": trained.spread}
+        tables = evaluate(trained.predictions, cohort.attributes, classes, recipe, ENSEMBLE, **own)
     if trained.provenance["trained_in_format"] == 1:  # its members' rows are means over folds, the ensemble's is not
         pairs = tables["comparisons"]
         tables["comparisons"] = pairs[pairs["split"].ne(HOLDOUT) | ~pairs["model_b"].isin(recipe.backbones)]

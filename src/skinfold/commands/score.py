@@ -21,7 +21,7 @@ from skinfold.evaluation.imported.classes import classify
 from skinfold.evaluation.tables import check_analysis, evaluate
 from skinfold.files import absolute, digest
 from skinfold.options import Data, ScoreOptions
-from skinfold.recipe.analysis import AnalysisSettings
+from skinfold.recipe.settings import AnalysisSettings
 from skinfold.report.pages import where
 from skinfold.report.scores import score_summary, write_score_report
 from skinfold.results import folder
@@ -53,13 +53,10 @@ def score(tables: Data, out: str | Path, **keywords: Unpack[ScoreOptions]) -> Sc
         folder.mark(request.out, "score", {}, fingerprint)
 
         with progress.timed("metrics"):
-            found_tables = evaluate(found.predictions, found.attributes, found.classes, recipe, lead) | _data_tables(
-                found
-            )
-        provenance = common_provenance(fingerprint, found.classes, progress.seconds) | analysis_provenance(
-            recipe, split, lead
-        )
-        result = Scores(request.out, provenance | {"grouping": grouping, "lead_by": how}, **found_tables)
+            evaluated = evaluate(found.predictions, found.attributes, found.classes, recipe, lead)
+        provenance = common_provenance(fingerprint, found.classes, progress.seconds)
+        provenance |= analysis_provenance(recipe, split, lead) | {"grouping": grouping, "lead_by": how}
+        result = Scores(request.out, provenance, **evaluated, **_data_tables(found))
         with progress.timed("pages"):
             write_score_report(result)
         result.save()
@@ -75,10 +72,8 @@ def _read(request: Request) -> tuple[Imported, list[str]]:
     tables = [read_predictions(path, request.reading) for path in paths]
     tables.sort(key=lambda table: not table.grouping)  # the first gives the groups
     refuse_unmet(request.recipe.values, [each for table in tables for each in table.renamed])
-    classified = [
-        classify(each, mapped_labels(each.rows["label"], request.options, request.recipe.labels), request.recipe)
-        for each in tables
-    ]
+    labels = [mapped_labels(each.rows["label"], request.options, request.recipe.labels) for each in tables]
+    classified = [classify(each, own, request.recipe) for each, own in zip(tables, labels, strict=True)]
     found = line_up(tables, classified, bool(request.recipe.analysis.baseline))
     without = sum(not each for each in tables[0].ids) * bool(tables[0].grouping)
     notes = [f"{counted(without, 'case has', 'cases have')} no id."] * bool(without) + classified[0].notes

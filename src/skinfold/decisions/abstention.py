@@ -47,9 +47,7 @@ class Abstention:
 
     def statuses(self, probabilities: np.ndarray, predicted: np.ndarray, ood: np.ndarray) -> np.ndarray:
         """An answer needs a set that holds the predicted class and no other."""
-        is_alone = (self.sets(probabilities) == np.eye(len(self.conformal_thresholds), dtype=bool)[predicted]).all(
-            axis=1
-        )
+        is_alone = (self.sets(probabilities) == np.eye(probabilities.shape[1], dtype=bool)[predicted]).all(axis=1)
         return np.where((ood <= self.ood_thresholds).all(axis=1), np.where(is_alone, OK, UNCERTAIN), UNLIKE)
 
 

@@ -76,9 +76,8 @@ class Ensemble:
     @classmethod
     def fit(cls, logits: np.ndarray, labels: np.ndarray, policy: Policy, seed: int = 0) -> Self:
         """Calibrate the members and combine them, with a decision rule for each and for the whole."""
-        members = [
-            Readout.fit(fit_calibration(each, labels, policy.offsets), each, labels, policy.goal) for each in logits
-        ]
+        goal, offsets = policy.goal, policy.offsets
+        members = [Readout.fit(fit_calibration(each, labels, offsets), each, labels, goal) for each in logits]
         calibrated = _calibrated(members, logits)
         weights, pool = _weights(calibrated, labels, policy, seed)
         combined = combine(calibrated, weights, pool)
@@ -142,9 +141,8 @@ def _weights(members: np.ndarray, labels: np.ndarray, policy: Policy, seed: int)
         return greedy_weights(np.exp(members), labels, settings.most_members, settings.least_gain), "probabilities"
     if settings.method == "random_search":
         assert policy.targets
-        return search_weights(
-            np.exp(members[..., 1]), labels == 1, policy.targets, settings.trials, seed
-        ), "probabilities"
+        positive = np.exp(members[..., 1])
+        return search_weights(positive, labels == 1, policy.targets, settings.trials, seed), "probabilities"
     return fit_weights(members, labels), "log_probabilities"
 
 

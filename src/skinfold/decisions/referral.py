@@ -51,10 +51,8 @@ class Referral:
         """From one held-out cancer of each group. With too few for that sensitivity, every image is referred."""
         is_cancer = np.isin(labels, classes)
         risks = cls(classes, 0).risk(probabilities)[is_cancer]
-        return cls(
-            classes,
-            conformal_quantile(risks[one_of_each(groups[is_cancer], 0 * labels[is_cancer], 0)], 1 - sensitivity),
-        )
+        chosen = one_of_each(groups[is_cancer], 0 * labels[is_cancer], 0)
+        return cls(classes, conformal_quantile(risks[chosen], 1 - sensitivity))
 
     def risk(self, probabilities: np.ndarray) -> np.ndarray:
         return probabilities[:, self.classes].sum(axis=1).clip(max=1)

@@ -38,9 +38,8 @@ def fit_weights(members: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
     start = np.append(np.full(count, 1 / count), np.zeros(classes))
     bounds = [(1e-9, None)] * count + [(None, None)] * classes
-    weights = scipy.optimize.minimize(
-        loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-12}
-    ).x[:count]
+    best = scipy.optimize.minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-12})
+    weights = best.x[:count]
     return weights / weights.sum()
 
 

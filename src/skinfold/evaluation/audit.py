@@ -8,7 +8,7 @@ import pandas as pd
 
 from skinfold.datasets.manifest import FIXED, own_columns
 from skinfold.images.store import ImageStore
-from skinfold.leakage import groups
+from skinfold.leakage.groups import AUGMENTED, CONFLICT, COPY, ORIGINAL, labels_conflict
 from skinfold.leakage.phash import PHASH, near_pairs
 from skinfold.leakage.shortcuts import shortcut_guesses
 from skinfold.recipe.settings import Recipe
@@ -36,20 +36,20 @@ def audit_tables(cohort: Cohort, recipe: Recipe, store: ImageStore) -> dict[str,
 
 
 def image_table(cohort: Cohort) -> pd.DataFrame:
-    images = cohort.images[cohort.images["role"].ne(groups.CONFLICT)].sort_values("path", ignore_index=True)
+    images = cohort.images[cohort.images["role"].ne(CONFLICT)].sort_values("path", ignore_index=True)
     table = images[FIXED].join(own_columns(images))
     return table if images["label"].equals(images["given_label"]) else table.assign(given_label=images["given_label"])
 
 
 def rejected_table(cohort: Cohort) -> pd.DataFrame:
-    conflicts = cohort.images["path"][cohort.images["role"].eq(groups.CONFLICT)]
+    conflicts = cohort.images["path"][cohort.images["role"].eq(CONFLICT)]
     rows = cohort.manifest.rejected + [(path, CONFLICT_REASON) for path in conflicts]
     return pd.DataFrame(sorted(rows), columns=["path", "reason"], dtype=str)
 
 
 def pair_table(cohort: Cohort) -> pd.DataFrame:
     pairs = cohort.pairs
-    conflict = groups.labels_conflict(cohort.images, pairs["a"].to_numpy(), pairs["b"].to_numpy())
+    conflict = labels_conflict(cohort.images, pairs["a"].to_numpy(), pairs["b"].to_numpy())
     table = _with_paths(cohort, pairs[["a", "b", "kind", "score"]]).assign(label_conflict=conflict.astype(int))
     return table.sort_values(["path_a", "path_b"], ignore_index=True)
 
@@ -73,12 +73,7 @@ def class_table(cohort: Cohort) -> pd.DataFrame:
     """For each class (a blank is no label): its originals, their groups, and its other files."""
     images = cohort.images
     names = cohort.classes + [""] * bool(images["label"].eq("").any())
-    roles = {
-        groups.ORIGINAL: "images",
-        groups.COPY: "copies",
-        groups.AUGMENTED: "augmented",
-        groups.CONFLICT: "conflicts",
-    }
+    roles = {ORIGINAL: "images", COPY: "copies", AUGMENTED: "augmented", CONFLICT: "conflicts"}
     table = pd.crosstab(images["label"], images["role"]).reindex(index=names, columns=roles, fill_value=0)
     table.insert(1, "groups", cohort.originals.groupby("label")["group"].nunique().reindex(names, fill_value=0))
     return table.rename(columns=roles).rename_axis(index="class", columns=None).reset_index()

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from skinfold.recipe.analysis import AnalysisSettings
+from skinfold.recipe.settings import AnalysisSettings
 from skinfold.results.predictions import as_arrays, strata_of
 from skinfold.stats.metrics import Predictions
 

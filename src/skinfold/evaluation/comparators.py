@@ -112,9 +112,8 @@ def _fitted(inputs: np.ndarray, labels: np.ndarray, new: np.ndarray, classes: in
 
     present, stated = np.unique(labels), np.full((len(inputs) + len(new), classes), 1e-6)
     if len(present) > 1:
-        stated[:, present] += (
-            LogisticRegression(max_iter=1000).fit(inputs, labels).predict_proba(np.vstack([inputs, new]))
-        )
+        model = LogisticRegression(max_iter=1000).fit(inputs, labels)
+        stated[:, present] += model.predict_proba(np.vstack([inputs, new]))
     else:
         stated[:, present] += 1
     own, stated = np.split(stated / stated.sum(axis=1, keepdims=True), [len(inputs)])

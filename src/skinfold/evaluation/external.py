@@ -58,30 +58,20 @@ def score_tables(everything: Tested, cohort: Cohort, study: Study, recipe: Recip
     clean = everything.only(everything.images["role"].ne(OVERLAP).to_numpy())
     scored = clean.scored
     referrals = referral_rows(prediction_table(clean), clean.outcomes(), clean.ensemble.referral, clean.classes)
-    tables = evaluate(
-        prediction_table(scored),
-        cohort.attributes,
-        clean.classes,
-        recipe,
-        outcomes=scored.outcomes(),
-        referrals=referrals,
-        spread=scored.spread(),
-    )
+    own = {"outcomes": scored.outcomes(), "referrals": referrals, "spread": scored.spread()}
+    tables = evaluate(prediction_table(scored), cohort.attributes, clean.classes, recipe, ENSEMBLE, **own)
 
     def estimated(rows: pd.DataFrame) -> pd.DataFrame:
         rows = rows[rows["model"].eq(ENSEMBLE)]
-        found = estimate(
-            as_arrays(rows, clean.classes, strata_of(rows, recipe.analysis)), np.zeros(len(rows)), recipe.resamples
-        )
+        arrays = as_arrays(rows, clean.classes, strata_of(rows, recipe.analysis))
+        found = estimate(arrays, np.zeros(len(rows)), recipe.resamples)
         overall = [(name, len(rows), e.value, e.ci_low, e.ci_high) for (name, of), e in found.items() if of is None]
         return pd.DataFrame(overall, columns=_CONTRASTED)
 
     external = tables["metrics"][tables["metrics"]["model"].eq(ENSEMBLE)].assign(images=len(scored.images))[_CONTRASTED]
     has_overlap = len(everything.scored.images) > len(scored.images)
-    compared = {
-        "external": external,
-        "with_overlap": estimated(prediction_table(everything.scored)) if has_overlap else external,
-    }
+    with_overlap = estimated(prediction_table(everything.scored)) if has_overlap else external
+    compared = {"external": external, "with_overlap": with_overlap}
     split = HOLDOUT if len(study.tested(HOLDOUT)) else CV  # the holdout tested this very model
     if len(internal := study.tested(split)[lambda rows: rows["label"].isin(scored.images["label"])]):
         compared[split] = estimated(internal)

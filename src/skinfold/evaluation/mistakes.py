@@ -19,6 +19,5 @@ def mistake_table(cases: Cases) -> pd.DataFrame:
     table = cases.rows[["path", "group", "split", "fold", "label", "predicted"]].assign(
         p_label=own, p_predicted=chosen, suspect=(chosen >= usual.clip(_SURE)[rows.predicted]).astype(int)
     )
-    return table[rows.labels != rows.predicted].sort_values(
-        ["p_predicted", "p_label"], ascending=[False, True], kind="stable"
-    )
+    wrong = table[rows.labels != rows.predicted]
+    return wrong.sort_values(["p_predicted", "p_label"], ascending=[False, True], kind="stable")

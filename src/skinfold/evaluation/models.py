@@ -49,7 +49,6 @@ def _pairs(drawn: dict[str, dict[str, np.ndarray]], cases: Cases) -> pd.DataFram
         parts = groups_behind(cases.arrays, metric, None)
         found = [paired_difference(drawn[a][metric], drawn[b][metric], parts) for a, b in pairs]
         for pair, each, adjusted in zip(pairs, found, holm(np.array([each.p for each in found])), strict=True):
-            rows.append(
-                (*pair, f"bootstrap_{metric}", POOLED, each.difference, each.p, adjusted, each.ci_low, each.ci_high)
-            )
+            tested = each.difference, each.p, adjusted, each.ci_low, each.ci_high
+            rows.append((*pair, f"bootstrap_{metric}", POOLED, *tested))
     return pd.DataFrame(rows, columns=_PAIR_COLUMNS).assign(split=cases.split)

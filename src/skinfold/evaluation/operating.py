@@ -46,9 +46,8 @@ class Target:
         for fixed, among in {"specificity": self.positive, "sensitivity": ~self.positive}.items():
             for level in levels if among.any() else []:
                 values, threshold = drawn[fixed, level, "value"], drawn[fixed, level, "threshold"][0]
-                rows.append(
-                    (fixed, level, threshold, values[0], *proportion_interval(values, np.bincount(self.groups[among])))
-                )
+                interval = proportion_interval(values, np.bincount(self.groups[among]))
+                rows.append((fixed, level, threshold, values[0], *interval))
         return rows
 
     def thresholds(self) -> Rows:
@@ -66,16 +65,12 @@ class Target:
         if self.positive.all():
             return []
         sensitivity, specificity = self._rates
-        found = {
-            each: operating.predictive_values(sensitivity, specificity, each)
-            for each in self.cases.settings.prevalences
-        }
+        prevalences = self.cases.settings.prevalences
+        found = {each: operating.predictive_values(sensitivity, specificity, each) for each in prevalences}
         return [(prevalence, *ppv, *npv) for prevalence, (ppv, npv) in found.items()]
 
     def decision_curve(self) -> Rows:
-        curves = (
-            operating.net_benefit(self.positive, score, _THRESHOLDS) for score in (self.score, 1 + 0 * self.score)
-        )
+        curves = (operating.net_benefit(self.positive, each, _THRESHOLDS) for each in (self.score, 1 + 0 * self.score))
         return [] if self.positive.all() else list(zip(_THRESHOLDS, *curves, strict=True))
 
     def calibration(self) -> Rows:
@@ -100,22 +95,15 @@ def operating_tables(cases: Cases, referrals: pd.DataFrame | None) -> dict[str, 
     rows, targets = cases.arrays, []
     if referrals is not None and len(referrals) and rows.classes > 2:
         malignant, refer = (referrals[name].to_numpy(bool) for name in ("malignant", "refer"))
-        targets.append(
-            Target(MALIGNANT, malignant, referrals["risk"].to_numpy(), refer, group_numbers(referrals), cases)
-        )
+        risk = referrals["risk"].to_numpy()
+        targets.append(Target(MALIGNANT, malignant, risk, refer, group_numbers(referrals), cases))
     for number, name in list(enumerate(cases.classes))[rows.classes == 2 :]:
         positive, called = rows.labels == number, rows.predicted == number
         targets.append(Target(name, positive, rows.probabilities[:, number], called, rows.groups, cases))
     targets = [each for each in targets if each.positive.any()]
     found = list(in_threads(lambda target: {table: getattr(target, table)() for table in _COLUMNS}, targets))
-    return {
-        table: pd.DataFrame(
-            [
-                (cases.split, target.name, *row)
-                for target, own in zip(targets, found, strict=True)
-                for row in own[table]
-            ],
-            columns=["split", "class", *columns.split()],
-        )
-        for table, columns in _COLUMNS.items()
-    }
+    tables = {}
+    for name, columns in _COLUMNS.items():
+        table = [(cases.split, each.name, *row) for each, own in zip(targets, found, strict=True) for row in own[name]]
+        tables[name] = pd.DataFrame(table, columns=["split", "class", *columns.split()])
+    return tables

@@ -41,9 +41,8 @@ def referral_table(referrals: pd.DataFrame, classes: list[str], recipe: Recipe) 
         for rule, column in {"referral": "refer", "predicted_class": "predicted_malignant"}.items():
             for name, part in parts.items():
                 p, strata = np.column_stack([1 - part["risk"], part["risk"]]), strata_of(part, recipe.analysis)
-                binary = Predictions(
-                    part["malignant"].to_numpy(), part[column].to_numpy(), p, group_numbers(part), strata
-                )
+                truth, called = part["malignant"].to_numpy(), part[column].to_numpy()
+                binary = Predictions(truth, called, p, group_numbers(part), strata)
                 found = estimate(binary, folds_of(part), recipe.resamples)
                 metrics = ["recall"] if name else ["recall", "specificity", "precision", "auc"]
                 rows += [(split, rule, name, len(part), each, *asdict(found[each, None]).values()) for each in metrics]

@@ -50,12 +50,8 @@ def referral_scope(images: pd.DataFrame, classes: list[str], recipe: Recipe, mus
     precancers = [name for name in classes if name not in covered and nature_of(name) is Nature.PREMALIGNANT]
     if recipe.detected.is_any_cancer:
         left = labels["given_label"][~labels["label"].isin(covered)]
-        precancers += sorted(
-            {kind_of(each) or "premalignant" for each in left if nature_of(each) is Nature.PREMALIGNANT}
-        )
-    return Scope(
-        classes=covered,
-        uncovered=sorted(set(map(cancer_name, uncovered))),
-        rest=rest[0] if is_open and covered and rest[0] not in covered else "",
-        precancers=precancers,
-    )
+        kinds = {kind_of(each) or "premalignant" for each in left if nature_of(each) is Nature.PREMALIGNANT}
+        precancers += sorted(kinds)
+    is_open = is_open and bool(covered) and rest[0] not in covered
+    names = sorted(set(map(cancer_name, uncovered)))
+    return Scope(classes=covered, uncovered=names, rest=rest[0] if is_open else "", precancers=precancers)

@@ -17,8 +17,7 @@ from skinfold.evaluation.outcomes import outcome_table
 from skinfold.evaluation.referral import referral_table
 from skinfold.evaluation.subgroups.levels import levels_of, subgroup_columns
 from skinfold.evaluation.subgroups.tables import subgroup_tables
-from skinfold.recipe.analysis import AnalysisSettings
-from skinfold.recipe.settings import Recipe
+from skinfold.recipe.settings import AnalysisSettings, Recipe
 from skinfold.results.names import CV, ENSEMBLE
 
 
@@ -51,16 +50,14 @@ def evaluate(
     rows = predictions[predictions["model"].eq(primary)]
     by_path = rows.drop_duplicates("path").set_index("path")
     recorded = _recorded(attributes, by_path["label"], classes, settings)
-    attributes = attributes.loc[by_path.index]
+    attributes, groups = attributes.loc[by_path.index], by_path["group"]
     if settings.baseline:
         baseline = baseline_predictions(rows, attributes, settings.baseline, classes)
         predictions = pd.concat([predictions, baseline], ignore_index=True)
     cancers = [] if referrals is None else list(referrals["label"][referrals["malignant"].eq(1)].unique())
     tables = defaultdict(list, predictions=[predictions])
     for split, own in predictions.groupby("split", sort=False):
-        cases = Cases(
-            str(split), classes, own, attributes, by_path["group"], primary, settings, recipe.resamples, cancers
-        )
+        cases = Cases(str(split), classes, own, attributes, groups, primary, settings, recipe.resamples, cancers)
         referred = None if referrals is None else referrals[referrals["split"].eq(split)]
         found = model_tables(cases) | operating_tables(cases, referred) | subgroup_tables(cases)
         found |= {"rivals": comparator_table(cases, recorded), "mistakes": mistake_table(cases)}

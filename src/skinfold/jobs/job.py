@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 from skinfold.errors import InputError
 from skinfold.files import Arrays, Record
@@ -52,3 +54,11 @@ class Batch:
     def __init__(self, jobs: Sequence[Job]) -> None:
         self.saved = [job.saved() for job in jobs]
         self.pending = [job for job, result in zip(jobs, self.saved, strict=True) if result is None]
+
+
+class Portable:
+    """Pickles without its cached properties, such as networks and features. The other process makes its own."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        cached = {name for name in vars(self) if isinstance(getattr(type(self), name, None), cached_property)}
+        return {name: each for name, each in vars(self).items() if name not in cached}

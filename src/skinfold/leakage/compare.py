@@ -67,9 +67,8 @@ def compare(a: Frame, b: Frame, alignment: Alignment, least_coarse: float) -> Ag
     texture = _band(half)
     medium, fine = _by_block(texture, _BLOCK // 2), _by_block(_band(full), _BLOCK)[used]
     is_skin = _shrunk((cv2.max(regions_a, regions_b) == SKIN).astype(np.float32), _BLOCK) > 0.6
-    both_skin = (
-        cv2.erode(_shrunk((cv2.min(regions_a, regions_b) == SKIN).astype(np.float32), _BLOCK), np.ones((3, 3))) > 0.9
-    )
+    skin = _shrunk((cv2.min(regions_a, regions_b) == SKIN).astype(np.float32), _BLOCK)
+    both_skin = cv2.erode(skin, np.ones((3, 3))) > 0.9
     # A near-white background may count as padding in only one of two copies, and then it hides nothing.
     hidden = ((regions_a > 0) != (regions_b > 0)) & (cv2.min(grey_a, grey_b) < 230)
     among = np.zeros(used.shape, np.uint8)
@@ -139,9 +138,8 @@ def _echo(bands: Planes) -> float:
     height, width = bands[0].shape
     rows, columns = cv2.getOptimalDFTSize(height * 3 // 2), cv2.getOptimalDFTSize(width * 3 // 2)
     spectra = [cv2.dft(cv2.copyMakeBorder(b, 0, rows - height, 0, columns - width, cv2.BORDER_CONSTANT)) for b in bands]
-    cross = np.fft.fftshift(
-        cv2.idft(cv2.mulSpectrums(spectra[0], spectra[1], 0, conjB=True), flags=cv2.DFT_REAL_OUTPUT)
-    )
+    product = cv2.mulSpectrums(spectra[0], spectra[1], 0, conjB=True)
+    cross = np.fft.fftshift(cv2.idft(product, flags=cv2.DFT_REAL_OUTPUT))
     peaks = np.where(cross == cv2.dilate(cross, np.ones((7, 7), np.uint8)), cross, 0)
     peaks[rows // 2 - 3 : rows // 2 + 4, columns // 2 - 3 : columns // 2 + 4] = 0
     return float(peaks.max() / max(cross[rows // 2, columns // 2], 1e-3))

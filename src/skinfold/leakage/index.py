@@ -161,9 +161,8 @@ def _lookalikes(outlines: np.ndarray) -> np.ndarray:
     index = _build(outlines[:, 0], 2 * PROBES, is_coded=False)
     distances, near = index.search(outlines.reshape(count * turns, -1).astype(np.float32), LOOKALIKES + 1)
     distances, near = distances.reshape(count, -1), near.reshape(count, -1)
-    distances[
-        (near == np.arange(count)[:, None]) | (near < 0) | (np.abs(outlines[:, 0]).sum(axis=1, keepdims=True) < 0.5)
-    ] = np.inf
+    is_blank = np.abs(outlines[:, 0]).sum(axis=1, keepdims=True) < 0.5
+    distances[(near == np.arange(count)[:, None]) | (near < 0) | is_blank] = np.inf
     best = np.argsort(distances, axis=1, kind="stable")[:, :LOOKALIKES]
     images, ranks = np.nonzero(np.take_along_axis(distances, best, axis=1) < 2 * (1 - LEAST_LIKENESS))
     slots = best[images, ranks]

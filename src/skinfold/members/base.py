@@ -13,8 +13,7 @@ import numpy as np
 from skinfold.files import Arrays, Record, digest
 from skinfold.images.store import ImageStore
 from skinfold.jobs.executor import Executor
-from skinfold.jobs.job import Batch, Job
-from skinfold.jobs.portable import Portable
+from skinfold.jobs.job import Batch, Job, Portable
 from skinfold.progress import Progress
 from skinfold.recipe.settings import Recipe
 from skinfold.results.fits import SavedFits
@@ -99,9 +98,8 @@ class Output:
         ood = [each.ood for each in outputs if each.ood is not None]
         plain = np.stack([each.logits if each.plain is None else each.plain for each in outputs])
         has_plain = any(each.plain is not None for each in outputs)
-        return cls(
-            np.stack([each.logits for each in outputs]), np.stack(ood) if ood else None, plain if has_plain else None
-        )
+        logits = np.stack([each.logits for each in outputs])
+        return cls(logits, np.stack(ood) if ood else None, plain if has_plain else None)
 
 
 @dataclass(frozen=True)
@@ -218,9 +216,8 @@ class Member(Portable, ABC):
             record = Record(work.file(split.name, member.name), member.inputs(split, work.images))
             return Job(record, lambda _: member.fit(split, work.images))
 
-        return cls.run(
-            members, {(split.name, each.name): job(split, each) for split in splits for each in members}, work
-        )
+        jobs = {(split.name, member.name): job(split, member) for split in splits for member in members}
+        return cls.run(members, jobs, work)
 
     @classmethod
     def predict_all(cls, members: list[Self], saved: SavedFits, fits: Mapping[str, bool], work: Work) -> Outputs:

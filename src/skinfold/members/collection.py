@@ -80,13 +80,10 @@ class Members:
         """By the split's name: the test logits of its `smaller` versions, as versions x members x rows x classes."""
 
         def job(name: str, member: Member) -> Job:
+            images, splits = work.images, smaller[name]
             own = {key: each for key, each in fitted[name][self.each.index(member)].items() if not each.ndim}
-            record = Record(
-                work.file(name, member.name), digest([member.inputs(each, work.images) for each in smaller[name]])
-            )
-            return Job(
-                record, lambda _: {"test": np.stack([member.refit(own, each, work.images) for each in smaller[name]])}
-            )
+            record = Record(work.file(name, member.name), digest([member.inputs(each, images) for each in splits]))
+            return Job(record, lambda _: {"test": np.stack([member.refit(own, each, images) for each in splits])})
 
         fits: Fits = {}
         for kind, own in self.by_kind.items():
@@ -102,9 +99,8 @@ class Members:
         return {fit: Output.stack([found[fit, member.name] for member in self]) for fit in fits}
 
     def provenance(self) -> Provenance:
-        weights = {
-            each.name: Weights(timm=each.backbone.tag, sha256=each.backbone.sha256) for each in self if each.backbone
-        }
+        backbones = [each.backbone for each in self if each.backbone]
+        weights = {each.name: Weights(timm=each.tag, sha256=each.sha256) for each in backbones}
         found: Any = {"weights": weights, "fine_tuned": {}, "frozen_views": {}, "notes": self.notes}
         for key, own in (item for member in self for item in member.provenance().items()):
             found[key] = found.get(key, {}) | own

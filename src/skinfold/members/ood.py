@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from skinfold.files import Arrays
 from skinfold.images import decoys
+from skinfold.jobs.job import OOD
 from skinfold.members.scaling import centre_and_scale, standardised
 
 METHOD = (1, decoys.METHOD)  # part of each job's inputs
@@ -41,12 +42,12 @@ class OodScorer:
     def of(self, features: np.ndarray) -> np.ndarray:
         return self(torch.from_numpy(features)).double().numpy()
 
-    def arrays(self, prefix: str) -> Arrays:
-        return {prefix + name: getattr(self, name).numpy() for name in _NAMES}
+    def arrays(self) -> Arrays:
+        return {OOD + name: getattr(self, name).numpy() for name in _NAMES}
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays, prefix: str) -> Self:
-        return cls(*(torch.tensor(arrays[prefix + name]) for name in _NAMES))
+    def saved(cls, arrays: Arrays) -> Self:
+        return cls(*(torch.tensor(arrays[OOD + name]) for name in _NAMES))
 
 
 def fit_ood_scorer(features: np.ndarray, decoy_features: np.ndarray) -> OodScorer:

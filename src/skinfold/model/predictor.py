@@ -67,9 +67,8 @@ class Model:
 
     def row(self, answer: Answer) -> list[Any]:
         """Under `columns`."""
-        referral: list[Any] = [answer.risk, None if answer.refer is None else int(answer.refer)] * bool(
-            self.referral.classes
-        )
+        refer = None if answer.refer is None else int(answer.refer)
+        referral: list[Any] = [answer.risk, refer] * bool(self.referral.classes)
         referral += [" or ".join(answer.refer_for)] * self.referral.is_partial
         probabilities = map(answer.probabilities.get, self.classes)
         return [answer.path, answer.predicted, *probabilities, answer.status, answer.reason, *referral]

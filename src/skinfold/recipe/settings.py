@@ -12,11 +12,11 @@ from skinfold.decisions.ensemble import Policy
 from skinfold.decisions.precision import Targets
 from skinfold.decisions.rule import Goal
 from skinfold.decisions.weights import EnsembleSettings
-from skinfold.recipe.analysis import AnalysisSettings
 from skinfold.recipe.tuning import SearchSettings, Tuning
 from skinfold.settings import Table
 
 FrozenViews = Annotated[int, Field(ge=1, le=8)]
+Share = Annotated[float, Field(gt=0, lt=1)]
 
 
 class AuditRecipe(Table):
@@ -46,6 +46,20 @@ class ReferralRecipe(Table):
     classes: list[str] | None = None
     malignant: list[str] = Field(default_factory=list)
     sensitivity: float = Field(gt=0, le=1)
+
+
+class AnalysisSettings(Table):
+    """What to add to a report. None of it changes a model, so it may change when a study is repeated."""
+
+    subgroups: list[str]
+    compare: list[str]
+    baseline: list[str]
+    sensitivity: Share
+    confidence: Share
+    levels: list[Share] = Field(min_length=1, max_length=20)
+    prevalences: list[Share] = Field(min_length=1, max_length=20)
+    fold_tests: bool = False
+    within_folds: bool | None = None
 
 
 class Published(Table):
@@ -145,11 +159,8 @@ class Recipe(Table):
 
     @property
     def policy(self) -> Policy:
-        return Policy(
-            goal=self.targets if self.decision == "f1_at_precision" else self.decision,
-            offsets=self.calibration == "temperature_and_offsets",
-            ensemble=self.ensemble,
-        )
+        goal = self.targets if self.decision == "f1_at_precision" else self.decision
+        return Policy(goal, offsets=self.calibration == "temperature_and_offsets", ensemble=self.ensemble)
 
     def to_toml(self) -> str:
         """`within_folds` is left out where it only follows `folds_by`, so that it follows it in the next study too."""

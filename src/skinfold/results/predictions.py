@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from skinfold.decisions.ensemble import Ensemble
-from skinfold.recipe.analysis import AnalysisSettings
+from skinfold.recipe.settings import AnalysisSettings
 from skinfold.results.names import CV, ENSEMBLE
 from skinfold.stats.metrics import Predictions, measure
 
@@ -42,13 +42,10 @@ class Tested:
     def arrays(self) -> dict[str, Predictions]:
         """Of each member, and of the ensemble, with all the images as one group."""
         members = zip(self.members, self.ensemble.members, self.logits, strict=True)
-        decided = {name: readout(logits) for name, readout, logits in members} | {
-            ENSEMBLE: self.ensemble.decide(self.logits)
-        }
+        decided = {name: readout(logits) for name, readout, logits in members}
+        decided[ENSEMBLE] = self.ensemble.decide(self.logits)
         labels = pd.Index(self.classes).get_indexer(self.images["label"])
-        return {
-            name: Predictions(labels, each.predicted, each.probabilities, 0 * labels) for name, each in decided.items()
-        }
+        return {name: Predictions(labels, called, stated, 0 * labels) for name, (stated, called) in decided.items()}
 
     def outcomes(self) -> pd.DataFrame:
         assert self.ood is not None
@@ -82,9 +79,8 @@ def prediction_table(*parts: Tested) -> pd.DataFrame:
     for part in parts:
         for model, each in part.arrays().items():
             stated = pd.DataFrame(each.probabilities, columns=[f"p_{name}" for name in part.classes])
-            by_model[model].append(
-                part.known.assign(model=model, predicted=np.array(part.classes)[each.predicted]).join(stated)
-            )
+            predicted = np.array(part.classes)[each.predicted]
+            by_model[model].append(part.known.assign(model=model, predicted=predicted).join(stated))
     order = [*first.members, ENSEMBLE] if first.split == CV else [ENSEMBLE, *first.members]
     return pd.concat([pd.concat(by_model[model]).sort_values("path") for model in order], ignore_index=True)
 

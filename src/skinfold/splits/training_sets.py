@@ -83,9 +83,8 @@ def for_tuning(
     for seed, split in enumerate(splits[:-1], recipe.seed):
         rows, labels = split.training.rows, split.training.labels
         others = max(1, min(round(1 / recipe.validation), len(set(groups[rows]))) - 1)  # frozen members' inner folds
-        parts = assign_parts(
-            labels, groups[rows], [recipe.validation, *[(1 - recipe.validation) / others] * others], seed
-        )
+        shares = [recipe.validation, *[(1 - recipe.validation) / others] * others]
+        parts = assign_parts(labels, groups[rows], shares, seed)
         is_validation = _with_every_class(parts == 0, labels, groups[rows])
         for number in sorted(set(labels) - (set(labels[is_validation]) & set(labels[~is_validation]))):
             raise InputError(
@@ -100,9 +99,8 @@ def for_tuning(
             validation=Examples(rows[is_validation], labels[is_validation]),
             seed=seed,
         )
-        tuned.append(
-            replace(split, training=replace(split.training, inner=np.where(is_validation, 0, parts + 1)), tuning=own)
-        )
+        inner = np.where(is_validation, 0, parts + 1)
+        tuned.append(replace(split, training=replace(split.training, inner=inner), tuning=own))
     return tuned
 
 

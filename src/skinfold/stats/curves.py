@@ -19,10 +19,7 @@ def roc_within(positive: np.ndarray, score: np.ndarray, strata: np.ndarray) -> t
     for own in (strata == each for each in np.unique(strata)):
         if weight := float(stratum_weight(positive[own].sum(), (~positive[own]).sum())):
             false, true, _ = threshold_curve(positive[own], score[own])
-            total, weights = (
-                total + weight * np.interp(rates, np.append(0, false), np.append(0, true)),
-                weights + weight,
-            )
+            total, weights = total + weight * np.interp(rates, [0, *false], [0, *true]), weights + weight
     return rates, total / np.full(len(rates), weights or np.nan)
 
 

@@ -10,8 +10,6 @@ import numpy as np
 from scipy import sparse
 
 ECE_BINS = 15
-PER_CLASS = ("precision", "recall", "specificity", "f1", "auc", "average_precision")
-METRICS = ("accuracy", "balanced_accuracy", *PER_CLASS, "ece", "brier", "log_loss")
 
 
 @dataclass(frozen=True)
@@ -125,10 +123,7 @@ def _ranking(positive: np.ndarray, score: np.ndarray, groups: np.ndarray, weight
     positives, negatives = true.sum(axis=0), false_so_far[-1]
     outranked = (true * (false_so_far[1::2] - false[1::2] / 2)).sum(axis=0)
     precision = true_so_far / np.maximum(true_so_far + false_so_far[1::2], 1e-300)
-    auc, average_precision = (
-        1 - ratio(outranked, positives * negatives),
-        ratio((true * precision).sum(axis=0), positives),
-    )
+    auc, average_precision = 1 - ratio(outranked, positives * negatives), ratio((true * precision).sum(0), positives)
     return np.array([auc, average_precision, stratum_weight(positives, negatives)])
 
 

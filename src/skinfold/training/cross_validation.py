@@ -44,18 +44,16 @@ def plan_training(cohort: Cohort, recipe: Recipe, members: Members) -> tuple[lis
     """Rows are numbered over the originals. Then come the copies, for the naive split, or the augmented files."""
     originals = cohort.folded
     labels, groups, keys = cohort.class_numbers(originals), cohort.group_keys(originals), originals["key"].tolist()
-    splits = make_splits(
-        labels, cohort.subclass_numbers(originals), groups, originals["fold"].to_numpy(int), recipe.seed
-    )
+    folds = originals["fold"].to_numpy(int)
+    splits = make_splits(labels, cohort.subclass_numbers(originals), groups, folds, recipe.seed)
     if members.are_cross_fitted:
         return splits, Images(keys + cohort.folded_copies["key"].tolist(), cohort.classes)
     files = cohort.trainable_augmented
     augmented = files.assign(
         row=len(originals) + np.arange(len(files)), label=cohort.class_numbers(files), group=cohort.group_keys(files)
     )
-    return for_tuning(splits, groups, augmented, cohort.classes, recipe), Images(
-        keys, cohort.classes, files["key"].tolist()
-    )
+    images = Images(keys, cohort.classes, files["key"].tolist())
+    return for_tuning(splits, groups, augmented, cohort.classes, recipe), images
 
 
 def train(cohort: Cohort, recipe: Recipe, members: Members, root: Path, executor: Executor) -> Trained:
@@ -63,13 +61,11 @@ def train(cohort: Cohort, recipe: Recipe, members: Members, root: Path, executor
     splits, images = plan_training(cohort, recipe, members)
     fits, saved = members.fit(splits, Work(images, root / "models", executor, "Training heads")), SavedFits(root)
     with executor.progress.timed("ensembles"):
-        groups = cohort.folded["group"].to_numpy(str)
+        groups, numbers = cohort.folded["group"].to_numpy(str), group_numbers(cohort.folded)
         fitted = [FittedSplit.of(each, fits[each.name], recipe).with_abstention(groups, recipe) for each in splits]
     for each in fitted:
         own, name = each.split.held_out, each.split.name
-        saved.save_held_out(
-            name, HeldOut(each.held_out_probabilities, own.labels, group_numbers(cohort.folded)[own.rows])
-        )
+        saved.save_held_out(name, HeldOut(each.held_out_probabilities, own.labels, numbers[own.rows]))
         saved.save_ensemble(name, each.ensemble, cohort.classes, recipe.backbones)
     by_fold = [each for each in fitted if each.split.name != FINAL]
     final = FINAL if FINAL in fits else best_on_validation(by_fold, recipe).split.name

@@ -35,9 +35,8 @@ class FittedSplit:
         outputs = (Output.stack([Output.read(fit, name) for fit in fits]) for name in ("held_out", "test"))
         held_out, test = (Output(each.plain) if plain and each.plain is not None else each for each in outputs)
         seed = split.tuning.seed if split.tuning else recipe.seed
-        return cls(
-            split, fits, Ensemble.fit(held_out.logits, split.held_out.labels, recipe.policy, seed), held_out, test
-        )
+        ensemble = Ensemble.fit(held_out.logits, split.held_out.labels, recipe.policy, seed)
+        return cls(split, fits, ensemble, held_out, test)
 
     @property
     def held_out_probabilities(self) -> np.ndarray:
@@ -47,9 +46,8 @@ class FittedSplit:
         """`groups` has every row's."""
         assert self.held_out.ood is not None
         ood, own = self.ensemble.ood_scores(self.held_out.ood), self.split.held_out
-        fitted = Abstention.fit(
-            self.held_out_probabilities, ood, own.labels, groups[own.rows], recipe.abstention, recipe.seed
-        )
+        stated = self.held_out_probabilities
+        fitted = Abstention.fit(stated, ood, own.labels, groups[own.rows], recipe.abstention, recipe.seed)
         return replace(self, ensemble=replace(self.ensemble, abstention=fitted))
 
     def tested(self, cohort: Cohort, members: list[str]) -> Tested:
@@ -76,8 +74,7 @@ def fit_referral(saved: SavedFits, fit: str, scope: Scope, classes: list[str], r
     """From the fit's saved held-out predictions, so that the rule can change without training. It is saved too."""
     held_out, covered, rule = saved.held_out(fit), [classes.index(name) for name in scope.classes], None
     if covered:
-        rule = Referral.fit(
-            held_out.probabilities, held_out.labels, held_out.groups, covered, recipe.referral.sensitivity
-        )
+        sensitivity = recipe.referral.sensitivity
+        rule = Referral.fit(held_out.probabilities, held_out.labels, held_out.groups, covered, sensitivity)
     saved.save_ensemble(fit, replace(saved.ensemble(fit), referral=rule), classes, recipe.backbones)
     return rule

@@ -21,11 +21,8 @@ _WINDOWS = 3  # coarser than the model's own maps, which would add a fifth to a 
 def heat_maps(study: Study, cohort: Cohort, members: Members) -> dict[str, bytes]:
     """JPEGs by path, of one image from each group."""
     surest = study.mistakes.sort_values("p_predicted", ascending=False, kind="stable").drop_duplicates("group")
-    errors, saved, store = (
-        surest[:_ERRORS].merge(cohort.images[["path", "key"]]),
-        SavedFits(study.folder),
-        members.context.store,
-    )
+    errors = surest[:_ERRORS].merge(cohort.images[["path", "key"]])
+    saved, store = SavedFits(study.folder), members.context.store
     maps, size, classes = {}, study.recipe.image_size, study.class_names
     for fit, rows in errors.groupby(tested_by(errors, study.provenance["final_model"])):
         squares = np.concatenate([occluded(store.get(square_view(size), key)["rgb"], _WINDOWS) for key in rows["key"]])

@@ -38,9 +38,8 @@ def recall(
         carried = {each.metadata["file"] for each in fields(study) if each.name in _CARRIED}
         if any(now != recorded[file] for file, now in study.checksums().items() if file in carried):
             return None
-    today = {path: path for path in cohort.images["path"]} | dict(
-        zip(earlier.paths, cohort.images["path"], strict=True)
-    )
+    today = {path: path for path in cohort.images["path"]}
+    today |= zip(earlier.paths, cohort.images["path"], strict=True)
     predictions = study.predictions[study.predictions["model"].ne(BASELINE)]
     predictions, outcomes = (table.assign(path=table["path"].map(today)) for table in (predictions, study.outcomes))
     originals, models = set(cohort.originals["path"]), len(recipe.backbones) + 1

@@ -27,24 +27,16 @@ def members_of_run(study: Study, recipe: Recipe, device: str, store: ImageStore)
 
     choose_device(device, recipe.precision)  # a mistyped device is the user's to fix
     bundle, saved, final = Bundle(study.folder / FOLDER), SavedFits(study.folder), study.provenance["final_model"]
-    graphs = {each.name: each.network for each in bundle.intact_members() or ()}
+    graphs = {each.name: bundle.read(each.network) for each in bundle.intact_members() or ()}
     try:
         members = find_members(recipe, device, store, trained_with=study.provenance["weights"])
-        changed = [
-            each.name
-            for each in members
-            if not each.is_intact(
-                saved.member(final, each.name), bundle.read(graphs[each.name]) if each.name in graphs else None
-            )
-        ]
+        changed = [e.name for e in members if not e.is_intact(saved.member(final, e.name), graphs.get(e.name))]
     except InputError as cause:
         return None, str(cause)
     if changed:
         timm = study.provenance["versions"]["timm"]
-        return (
-            None,
-            f"The installed timm builds {' and '.join(changed)} differently from timm {timm}, which trained this run.",
-        )
+        names = " and ".join(changed)
+        return None, f"The installed timm builds {names} differently from timm {timm}, which trained this run."
     return members, ""
 
 
@@ -78,6 +70,5 @@ def apply_graphs(model: Model, images: pd.DataFrame, split: str, store: ImageSto
             found.append(each)
             advance(1)
     logits, ood = (np.concatenate(each, axis=1) for each in zip(*found, strict=True))
-    return Tested(
-        split, images, model.classes, [each.name for each in model.description.members], model.ensemble, logits, ood
-    )
+    names = [each.name for each in model.description.members]
+    return Tested(split, images, model.classes, names, model.ensemble, logits, ood)

@@ -52,9 +52,8 @@ def _choices(fitted: FittedSplit, recipe: Recipe, classes: list[str], members: M
     def rule(readout: Readout, probabilities: np.ndarray) -> Row:
         row: Row = {"logit_scale": readout.calibration.scale}
         if len(classes) > 2:
-            return row | {
-                f"class_weight_{name}": each for name, each in zip(classes, readout.class_weights, strict=True)
-            }
+            weights = zip(classes, readout.class_weights, strict=True)
+            return row | {f"class_weight_{name}": each for name, each in weights}
         row["threshold"] = threshold(readout.class_weights)
         if targets := recipe.policy.targets:
             met = f1_at_precision(probabilities[None, :, 1], split.held_out.labels == 1, targets)
@@ -64,11 +63,8 @@ def _choices(fitted: FittedSplit, recipe: Recipe, classes: list[str], members: M
     split, ensemble = fitted.split, fitted.ensemble
     for number, (member, readout) in enumerate(zip(members, ensemble.members, strict=True)):
         row = {"fit": split.name, "model": member.name, "weight": ensemble.weights[number]}
-        yield (
-            row
-            | member.choices(fitted.fits[number], split)
-            | rule(readout, readout(fitted.held_out.logits[number]).probabilities)
-        )
+        stated = readout(fitted.held_out.logits[number]).probabilities
+        yield row | member.choices(fitted.fits[number], split) | rule(readout, stated)
     yield {"fit": split.name, "model": ENSEMBLE} | rule(ensemble.readout, fitted.held_out_probabilities)
 
 
@@ -78,15 +74,9 @@ def _fold_table(by_fold: list[FittedSplit], cohort: Cohort, recipe: Recipe) -> p
     for fold, fitted in enumerate(by_fold, 1):
         tested = fitted.tested(cohort, recipe.backbones)
         reported, raw = tested.arrays(), replace(tested, ensemble=tested.ensemble.uncalibrated).arrays()
-        variants = {
-            REPORTED: reported,
-            MOST_LIKELY: {
-                name: replace(each, predicted=each.probabilities.argmax(axis=1)) for name, each in reported.items()
-            },
-            UNCALIBRATED: {
-                name: replace(each, probabilities=raw[name].probabilities) for name, each in reported.items()
-            },
-        }
+        likeliest = {name: replace(each, predicted=each.probabilities.argmax(1)) for name, each in reported.items()}
+        uncalibrated = {name: replace(each, probabilities=raw[name].probabilities) for name, each in reported.items()}
+        variants = {REPORTED: reported, MOST_LIKELY: likeliest, UNCALIBRATED: uncalibrated}
         if any(each.test.plain is not None for each in by_fold):
             plain = FittedSplit.of(fitted.split, fitted.fits, recipe, plain=True)
             variants[ONE_VIEW] = plain.tested(cohort, recipe.backbones).arrays()

@@ -82,13 +82,8 @@ class Classes:
         found = {given: self.class_of(name) for given, name in labels.names.items() if name}
         positives = self.positive.asked or [name for name in self.names if name != self.rest]
         negatives = [given for given in found if found[given] == self.rest and not self._own_class(labels.names[given])]
-        ambiguity.ask(
-            {
-                given: ambiguity.doubt_as_a_negative(given, positives, labels.names.keys() - {given})
-                for given in negatives
-                if given not in labels.settled
-            }
-        )
+        unsettled = {given: labels.names.keys() - {given} for given in negatives if given not in labels.settled}
+        ambiguity.ask({each: ambiguity.doubt_as_a_negative(each, positives, rest) for each, rest in unsettled.items()})
         return found
 
     def contents(self, labels: Labels, found: Mapping[str, str | None], noun: str = "image") -> list[str]:

@@ -60,13 +60,7 @@ _LAYOUTS: list[tuple[str, str, list[str], str, Callable[[pd.DataFrame], pd.Serie
     (ISIC_2020, "image_name", ["diagnosis"], "benign_malignant", _named),
     (ISIC_2024, "isic_id", ["iddx_1", "iddx_2", "iddx_3"], "", _from_levels),
     (ARCHIVE, "isic_id", ["diagnosis_1", "diagnosis_2", "diagnosis_3"], "", _from_levels),
-    (
-        ARCHIVE,
-        "isic_id",
-        ["diagnosis_1", "diagnosis_2"],
-        "",
-        _from_levels,
-    ),  # an export omits columns that are all blank
+    (ARCHIVE, "isic_id", ["diagnosis_1", "diagnosis_2"], "", _from_levels),  # an export omits blank columns
     (ARCHIVE, "isic_id", ["diagnosis"], "", _named),
 ]
 

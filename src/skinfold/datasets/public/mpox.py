@@ -24,11 +24,9 @@ PUBLISHED = dict(zip(CLASSES, [339, 537], strict=True))
 def merge_mpox(paths: Sequence[Path]) -> Merge:
     """Mpox against the rest, without v2's Test folders, and byte-identical files once."""
     mpox = Positive([msld.MPOX])
+    options = Reading(**with_defaults(ReadOptions, {}), values={})
     manifest = read_manifest(
-        paths,
-        Reading(**with_defaults(ReadOptions, {}), values={}),
-        lambda texts: for_a_study(read_labels(texts), (), mpox),
-        msld_v2_test=False,
+        paths, options, lambda texts: for_a_study(read_labels(texts), (), mpox), msld_v2_test=False
     )
     for name, source in manifest.sources.items():
         if not msld.versions_in(source.layout):

@@ -17,9 +17,8 @@ def find_header(rows: Rows) -> tuple[int, list[str]]:
     reach, count = (median_high(map(measure, map(_filled, rows.values()))) for measure in (max, len))
     enough = max(count - 1, min(2, max(len(_filled(row)) for row in rows.values())))  # an index may have no name
     later = list(rows.values())[len(rows) // 2 :]
-    usual = {
-        place for place, n in Counter(p for row in later for p in _filled(row)).items() if n > max(1, len(later) / 10)
-    }
+    filled = Counter(place for row in later for place in _filled(row))
+    usual = {place for place, count in filled.items() if count > max(1, len(later) / 10)}
 
     found: list[tuple[int, list[str]]] = []
     for number, row in rows.items():

@@ -263,8 +263,5 @@ def _joint_key(table: pd.DataFrame, columns: list[str]) -> pd.Series:
     """Of the rows that have all of those ids."""
     keys = pd.DataFrame({name: id_keys(table[name]) for name in columns})
     keys = keys[keys.ne("").all(axis=1)]
-    return (
-        keys[columns[0]].str.cat([keys[name] for name in columns[1:]], sep="\0")
-        if len(columns) > 1
-        else keys[columns[0]]
-    )
+    first, *others = (keys[name] for name in columns)
+    return first.str.cat(others, sep="\0") if others else first

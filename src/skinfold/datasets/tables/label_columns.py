@@ -14,18 +14,8 @@ from skinfold.errors import InputError, counted, quoted
 
 _LABEL_WORDS = {"label", "class", "dx", "diagnosis", "diagnoses", "histology", "histopathology", "pathology", "truth"}
 _NOT_LABEL_WORDS = {"type", "date", "id", "by", "method"}
-_ORIGIN_WORDS = {
-    "hospital",
-    "centre",
-    "center",
-    "source",
-    "dataset",
-    "camera",
-    "device",
-    "fold",
-    "attribution",
-    "license",
-}
+_ORIGIN_WORDS = {"hospital", "centre", "center", "source", "dataset", "camera", "device", "fold"}
+_ORIGIN_WORDS |= {"attribution", "license"}
 _NOT_CLASS_WORDS = {"male", "female", "train", "test", "left", "right"}
 _FLAGS = dict.fromkeys(["1", "true", "yes", "y", "x", "×", "✓", "✔", "✗", "+", "*"], 1)
 _FLAGS |= dict.fromkeys(["0", "false", "no", "n", "", "-"], 0)

@@ -53,15 +53,13 @@ def line_up(tables: list[Predicted], classified: list[Classified], has_baseline:
         raise InputError(f"{first.name} has fewer than two cases with a label and every model's probabilities.")
     cases["split"] = cases["split"].replace("", CV if cases["fold"].nunique() > 1 else "test")
     known, own = cases[["path", "group", "split", "fold", "label"]], ["predicted", *(f"p_{each}" for each in classes)]
-    predictions = pd.concat(
-        [known.assign(model=model).join(rows[own]) for model, rows in models.items()], ignore_index=True
-    )
+    by_model = [known.assign(model=model).join(rows[own]) for model, rows in models.items()]
+    predictions = pd.concat(by_model, ignore_index=True)
     attributes = first.others.loc[cases.index].set_axis(cases["path"])
     if "given_label" not in attributes:
         attributes["given_label"] = cases["given_label"].to_numpy()
-    return Imported(
-        classes, predictions, cases, attributes[~attributes.index.duplicated()], rejected.reset_index(drop=True)
-    )
+    attributes = attributes[~attributes.index.duplicated()]
+    return Imported(classes, predictions, cases, attributes, rejected.reset_index(drop=True))
 
 
 def _by_model(tables: list[Predicted], classified: list[Classified], reserved: set[str]) -> dict[str, pd.DataFrame]:
@@ -112,6 +110,5 @@ def _groups(paths: pd.Series, table: Predicted) -> np.ndarray:
 def _folds(texts: pd.Series) -> pd.Series:
     names = sorted(set(texts) - {""}, key=natural_order)
     is_numbered = all(name.isdecimal() and len(name) < 9 for name in names)
-    return texts.map({name: int(name) if is_numbered else number for number, name in enumerate(names, 1)}).astype(
-        "Int64"
-    )
+    numbers = {name: int(name) if is_numbered else number for number, name in enumerate(names, 1)}
+    return texts.map(numbers).astype("Int64")

@@ -62,15 +62,12 @@ def classify(table: Predicted, read: Labels, recipe: Recipe) -> Classified:
             "Write the predictions as the labels are written, or remove that column."
         )
     likeliest = stated.columns[stated.fillna(0).to_numpy().argmax(axis=1)]
+    unscored = [given.eq(""), labels.eq(""), stated.isna().any(axis=1)]
     rows = rows.assign(
         given_label=given,
         label=given.map(as_class).fillna("").astype(str),
         predicted=rows["predicted"].map(said).astype(object).fillna(pd.Series(likeliest, rows.index)).astype(str),
-        reason=np.select(
-            [given.eq(""), labels.eq(""), stated.isna().any(axis=1)],
-            ["no label", "its class is left out", "no probabilities"],
-            "",
-        ),
+        reason=np.select(unscored, ["no label", "its class is left out", "no probabilities"], ""),
     )
     if chosen and has_many:
         stated = pd.DataFrame({OTHER: 1 - stated[chosen], chosen: stated[chosen]})

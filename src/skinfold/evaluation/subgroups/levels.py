@@ -86,6 +86,5 @@ def _quartiles(numbers: pd.Series) -> list[float]:
 def _banded(numbers: pd.Series, edges: list) -> tuple[list[str], pd.Series]:
     middle = [f"{low:g} to under {high:g}" for low, high in pairwise(edges)]
     names = [f"under {edges[0]:g}", *middle, f"{edges[-1]:g} or more"]
-    return names, pd.Series(np.array(names)[np.searchsorted(edges, numbers, "right")], numbers.index).where(
-        numbers.notna()
-    )
+    bands = pd.Series(np.array(names)[np.searchsorted(edges, numbers, "right")], numbers.index)
+    return names, bands.where(numbers.notna())

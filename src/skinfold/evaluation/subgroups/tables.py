@@ -67,9 +67,6 @@ def _original_classes(cases: Cases) -> pd.DataFrame:
 
 
 def _units(cases: Cases) -> pd.DataFrame:
-    table = [
-        (cases.split, unit, len(rows), *each)
-        for unit, rows in by_unit(cases).items()
-        for each in _estimates(rows, cases)
-    ]
+    units = by_unit(cases).items()
+    table = [(cases.split, unit, len(rows), *each) for unit, rows in units for each in _estimates(rows, cases)]
     return pd.DataFrame(table, columns=["split", "unit", "cases", *_ESTIMATE])

@@ -13,7 +13,7 @@ from skinfold.errors import InputError
 from skinfold.threads import cores
 
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
-_OBJECT_STORE = 2**30  # it only carries jobs and small results; features and models go through the shared folders
+_STORE = 2**30  # it only carries jobs and small results; features and models go through the shared folders
 
 
 @contextmanager
@@ -26,9 +26,7 @@ def connected(address: str | None) -> Iterator[None]:
                 _join(address)
             else:
                 stack.enter_context(in_private())
-                ray.init(
-                    "local", num_cpus=cores(), include_dashboard=False, object_store_memory=_OBJECT_STORE, **_QUIET
-                )
+                ray.init("local", num_cpus=cores(), include_dashboard=False, object_store_memory=_STORE, **_QUIET)
         yield
 
 

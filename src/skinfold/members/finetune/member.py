@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from functools import cached_property, partial
+from itertools import product
 from statistics import median
 from typing import Self
 
@@ -11,7 +12,7 @@ import torch
 
 from skinfold.errors import InputError, counted
 from skinfold.files import Arrays, Record, digest
-from skinfold.jobs.job import OOD, WEIGHTS, Batch, Job, Tell
+from skinfold.jobs.job import WEIGHTS, Batch, Job, Tell
 from skinfold.members.backbones import RANDOM, find_backbone
 from skinfold.members.base import Context, Duration, Fits, Graphs, Images, Member, Output, Outputs, Row, Work
 from skinfold.members.export import OPSET, gives_saved_features, head_graph, network_graph, views_graph
@@ -41,9 +42,7 @@ class FineTunedMember(Member):
     def __init__(self, name: str, context: Context) -> None:
         super().__init__(name, context)
         recipe = context.recipe
-        weights = (
-            RANDOM if context.trained_with else recipe.weights.get(name)
-        )  # a finished run saved its networks whole
+        weights = RANDOM if context.trained_with else recipe.weights.get(name)  # a run saves its networks whole
         self.backbone = find_backbone(name, weights, recipe.member(name).tag, context.download)
         self.blueprint, self.tuning = Blueprint(self.backbone, recipe.image_size), recipe.tuning_of(name)
         self.blueprint.early(self.tuning.freeze)  # refuses now what cannot be frozen
@@ -56,11 +55,8 @@ class FineTunedMember(Member):
         self, split: Split, images: Images, checkpoint: Record | None = None, tell: Tell = lambda news: None
     ) -> Arrays:
         assert split.tuning
-        tuner, tuning, title = (
-            self._tuner(images),
-            self._tunings.get(split.name, self.tuning),
-            split.name.replace("-", " "),
-        )
+        tuner, tuning = self._tuner(images), self._tunings.get(split.name, self.tuning)
+        title = split.name.replace("-", " ")
         model, history = tuner.fit(split.tuning, tuning, checkpoint, tell)
         parts = {"held_out": split.tuning.validation.rows, "test": split.test}
         logits = {name: tuner.logits(model, rows, tuning.views) for name, rows in parts.items()}
@@ -70,7 +66,7 @@ class FineTunedMember(Member):
                 "Use a smaller --set finetune.learning_rate=X, with another --out."
             )
         scorer = tuner.ood_scorer(model, split.tuning)
-        fitted = {"history": history.to_array()} | arrays(model.state_dict(), WEIGHTS) | scorer.arrays(OOD)
+        fitted = {"history": history.to_array()} | arrays(model.state_dict(), WEIGHTS) | scorer.arrays()
         for name, (mean, plain) in logits.items():
             scores = inference.ood_scores(model, scorer, tuner.pixels, parts[name], self.context.device)
             fitted |= Output(mean, scores, plain if tuning.views > 1 else None).arrays(name)
@@ -81,10 +77,7 @@ class FineTunedMember(Member):
     def predict(self, fitted: Arrays, images: Images, with_ood: bool) -> Output:
         device, rows = self.context.device, np.arange(len(images.keys))
         model, pixels = self.network(fitted, device.torch), self._pixels(images)
-        logits, scorer = (
-            inference.predict(model, pixels, rows, self.tuning.views, device)[0],
-            OodScorer.from_arrays(fitted, OOD),
-        )
+        logits, scorer = inference.predict(model, pixels, rows, self.tuning.views, device)[0], OodScorer.saved(fitted)
         return Output(logits, inference.ood_scores(model, scorer, pixels, rows, device) if with_ood else None)
 
     def predict_pixels(self, fitted: Arrays, squares: np.ndarray) -> np.ndarray:
@@ -92,7 +85,7 @@ class FineTunedMember(Member):
 
     def export(self, fitted: Arrays) -> Graphs:
         model, size = self.network(fitted).requires_grad_(False), self.blueprint.image_size
-        network, head = network_graph(model, size), head_graph(model.logits_from, OodScorer.from_arrays(fitted, OOD))
+        network, head = network_graph(model, size), head_graph(model.logits_from, OodScorer.saved(fitted))
         return Graphs(network, head, views_graph(finetune_views, self.tuning.views, size))
 
     def network(self, fitted: Arrays, device: torch.device = _CPU) -> Classifier:
@@ -100,14 +93,13 @@ class FineTunedMember(Member):
 
     def check(self) -> None:
         blueprint, cache = self.blueprint, self.context.store.cache
-        if not cache.has(
-            "exports", key := digest(blueprint.backbone.identity, blueprint.image_size, OPSET, torch.__version__)
-        ):
+        key = digest(blueprint.backbone.identity, blueprint.image_size, OPSET, torch.__version__)
+        if not cache.has("exports", key):
             network_graph(blueprint.build(2, _CPU), blueprint.image_size)
             cache.put("exports", key, {})
 
     def is_intact(self, fitted: Arrays, graph: bytes | None) -> bool:
-        scorer = OodScorer.from_arrays(fitted, OOD)
+        scorer = OodScorer.saved(fitted)
         return gives_saved_features(partial(self.network, fitted), self.blueprint.image_size, scorer, graph)
 
     def provenance(self) -> Provenance:
@@ -131,13 +123,9 @@ class FineTunedMember(Member):
             "memory_mib": (4 * parameters + 2 * size.largest_activation_bytes) / 2**20,
         }
         histories = {fit: self._history(each, fit).rows for fit, each in fitted.items()}
-        return {
-            "epochs": [
-                {"fit": fit, "epoch": n} | row for fit, rows in histories.items() for n, row in enumerate(rows, 1)
-            ],
-            "trials": [{"fit": fit} | row for fit, search in self._searches.items() for row in search.rows],
-            "networks": [network],
-        }
+        epochs = [{"fit": fit, "epoch": n} | row for fit, rows in histories.items() for n, row in enumerate(rows, 1)]
+        trials = [{"fit": fit} | row for fit, search in self._searches.items() for row in search.rows]
+        return {"epochs": epochs, "trials": trials, "networks": [network]}
 
     @classmethod
     def duration(
@@ -153,10 +141,8 @@ class FineTunedMember(Member):
                 schedule.search(work.folder.with_name("search"), work.executor)
         for fit in schedule.fits:
             if fit.search:
-                named[fit.name]._tunings[fit.split.name], named[fit.name]._searches[fit.split.name] = (
-                    fit.tuning,
-                    fit.search,
-                )
+                named[fit.name]._tunings[fit.split.name] = fit.tuning
+                named[fit.name]._searches[fit.split.name] = fit.search
 
         def train(fit: Fit, checkpoint: Record, tell: Tell) -> Arrays:
             return named[fit.name].fit(fit.split, work.images, checkpoint, tell)
@@ -172,9 +158,8 @@ class FineTunedMember(Member):
     def predict_all(cls, members: list[Self], saved: SavedFits, fits: Mapping[str, bool], work: Work) -> Outputs:
         device, recipe = members[0].context.device, members[0].context.recipe
         memory = max(memory_to_predict(member.blueprint.size, device) for member in members)
-        slots = partial(
-            work.images.shared, "slots", partial(Slots, device, memory, len(members) * recipe.folds, recipe.workers)
-        )
+        make = partial(Slots, device, memory, len(members) * recipe.folds, recipe.workers)
+        slots = partial(work.images.shared, "slots", make)  # in whichever process runs the jobs
 
         def job(fit: str, member: Self) -> Job:
             def apply() -> Arrays:
@@ -189,12 +174,8 @@ class FineTunedMember(Member):
 
     @classmethod
     def _schedule(cls, members: list[Self], splits: list[Split], images: Images) -> Schedule:
-        fits = [
-            Fit(each.name, partial(each._tuner, images), split, split.tuning, each.tuning)
-            for each in members
-            for split in splits
-            if split.tuning
-        ]
+        pairs = product(members, splits)
+        fits = [Fit(m.name, partial(m._tuner, images), each, each.tuning, m.tuning) for m, each in pairs if each.tuning]
         return Schedule(fits, members[0].context)
 
     def _tuner(self, images: Images) -> FineTuner:

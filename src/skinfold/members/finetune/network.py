@@ -139,9 +139,8 @@ class Blueprint:
         activations = [size // 2 for address, size in kept.items() if address not in weights]
         parameters = sum(parameter.numel() for parameter in model.network.parameters())
         macs = counter.get_total_flops() // 2 // 2
-        return Size(
-            parameters, model.head.in_features, macs, sum(activations), max(activations), bool(model.drop_paths)
-        )
+        width, has_drop_path = model.head.in_features, bool(model.drop_paths)
+        return Size(parameters, width, macs, sum(activations), max(activations), has_drop_path)
 
 
 @functools.lru_cache(maxsize=64)

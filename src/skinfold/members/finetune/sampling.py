@@ -25,15 +25,8 @@ class EpochSampler:
     @property
     def widths(self) -> dict[str, int]:
         """The numbers that a step takes for each image, in order."""
-        return {
-            "rates": 2,
-            "blend": 1,
-            "box": 4,
-            "warp": 6,
-            "gain": 3,
-            "targets": self.classes,
-            "keep": len(self.depths),
-        }
+        fixed = {"rates": 2, "blend": 1, "box": 4, "warp": 6, "gain": 3}
+        return fixed | {"targets": self.classes, "keep": len(self.depths)}
 
     def epoch(
         self, examples: Examples, tuning: Tuning, epoch: int, scale: float, random: np.random.Generator

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import batched
 from pathlib import Path
 
@@ -13,10 +13,10 @@ import numpy as np
 from skinfold.errors import counted
 from skinfold.files import Arrays, Record, digest
 from skinfold.jobs.executor import Executor
-from skinfold.jobs.job import Batch, Job, Tell
-from skinfold.jobs.portable import Portable
+from skinfold.jobs.job import Batch, Job, Portable, Tell
 from skinfold.members.base import Context, Duration
 from skinfold.members.finetune.history import History
+from skinfold.members.finetune.network import Size
 from skinfold.members.finetune.search import Search
 from skinfold.members.finetune.slots import Slots, memory_to_train
 from skinfold.members.finetune.throughput import measure_throughput
@@ -42,6 +42,10 @@ class Fit:
     tuning: Tuning
     search: Search | None = None
 
+    @property
+    def size(self) -> Size:
+        return self.tuner().blueprint.size
+
     def __getstate__(self) -> dict[str, object]:
         """The search stays with the process that steers it."""
         return vars(self) | {"search": None}
@@ -53,16 +57,12 @@ class Schedule(Portable):
     def __init__(self, fits: list[Fit], context: Context) -> None:
         # The costliest go first, so that no long job is left to run alone at the end. A GPU takes a fold at a time,
         # so that all the backbones warm up at once and small ones fill the gaps.
-        self.fits = sorted(
-            fits, key=lambda fit: (fit.split.name * context.device.is_cuda, -fit.tuner().blueprint.size.macs)
-        )
+        self.fits = sorted(fits, key=lambda fit: (fit.split.name * context.device.is_cuda, -fit.size.macs))
         self._recipe, self._device, self.uncaptured = context.recipe, context.device, dict[str, str]()
 
     @cached_property
     def slots(self) -> Slots:
-        memory = max(
-            memory_to_train(fit.tuner().blueprint.size, fit.tuning.batch_size, self._device) for fit in self.fits
-        )
+        memory = max(memory_to_train(fit.size, fit.tuning.batch_size, self._device) for fit in self.fits)
         generation = max(1, min(self._recipe.search.trials, self._recipe.search.population))
         return Slots(self._device, memory, len(self.fits) * generation, self._recipe.workers)
 
@@ -73,15 +73,11 @@ class Schedule(Portable):
             searches.append((fit, fit.search))
         generations = -(-settings.trials // settings.population)
         for generation in range(1, generations + 1):
-            jobs = [
-                self.job(
-                    replace(fit, tuning=settings.for_trial(fit.tuning.but(asked))),
-                    folder / fit.split.name / fit.name / f"trial-{number}.safetensors",
-                    _trial,
-                )
-                for fit, search in searches
-                for number, asked in enumerate(search.ask(), len(search.trials) + 1)
-            ]
+            jobs = []
+            for fit, search in searches:
+                for number, asked in enumerate(search.ask(), len(search.trials) + 1):
+                    path = folder / fit.split.name / fit.name / f"trial-{number}.safetensors"
+                    jobs.append(self.job(replace(fit, tuning=settings.for_trial(fit.tuning.but(asked))), path, _trial))
             results = self.run(jobs, executor, f"Search, generation {generation} of {generations} (epochs)")
             for (fit, search), own in zip(searches, batched(results, len(jobs) // len(searches)), strict=True):
                 search.tell([History.from_array(fit.tuning, each["history"]).best_scores for each in own])
@@ -105,9 +101,8 @@ class Schedule(Portable):
             each[_UNCAPTURED].tobytes().decode().partition(" ") for each in results if _UNCAPTURED in each
         ):
             if name not in self.uncaptured:
-                self.uncaptured[name] = (
-                    f"{name} could not be captured in a CUDA graph, so it runs eagerly, which is slower: {reason}."
-                )
+                note = f"{name} could not be captured in a CUDA graph, so it runs eagerly, which is slower: {reason}."
+                self.uncaptured[name] = note
                 executor.progress.say(self.uncaptured[name])
         return results
 
@@ -122,28 +117,23 @@ class Schedule(Portable):
         for fit in self.fits:
             views = (len(fit.sets.validation.rows) + len(fit.split.test) + holdout) * (fit.tuning.views + 1)
             views += sum(min(sample, len(fit.sets.originals.rows)) for sample in (TRAINING_SAMPLE, OOD_SAMPLE))
-            jobs = (
-                {"search": (search.trials / self.slots.count, search.for_trial(fit.tuning), 0)} if search.trials else {}
-            )
+            trial = search.trials / self.slots.count, search.for_trial(fit.tuning), 0
+            jobs = {"search": trial} if search.trials else {}
             jobs["fine-tuning"] = rounds / len(self.fits), fit.tuning, views
             for stage, (share, tuning, predicted) in jobs.items():
                 fewest = min(tuning.epochs, tuning.patience + 1) if tuning.patience else tuning.epochs
-                longest, shortest = (
-                    speeds[fit.name].seconds(fit.sets, tuning, n, predicted) for n in (tuning.epochs, fewest)
-                )
+                seconds = partial(speeds[fit.name].seconds, fit.sets, tuning, predicted=predicted)
+                longest, shortest = seconds(tuning.epochs), seconds(fewest)
                 most[f"{fit.tuner().blueprint.backbone.title}, {stage}"] += share * longest
                 saving += share * (longest - shortest)
         trials = f" after {counted(len(self.fits) * search.trials, 'trial')}" * bool(search.trials)
-        return Duration(
-            most, saving, f", with {counted(len(self.fits), 'fine-tuned model')}{trials}, {self.slots.count} at once"
-        )
+        plan = f", with {counted(len(self.fits), 'fine-tuned model')}{trials}, {self.slots.count} at once"
+        return Duration(most, saving, plan)
 
     @contextmanager
     def _running(self) -> Iterator[int]:
         keep_large_blocks()
-        rows = np.unique(
-            np.concatenate([part for fit in self.fits for part in (fit.split.test, fit.sets.augmented.rows)])
-        )
+        rows = np.unique(np.concatenate([np.append(fit.split.test, fit.sets.augmented.rows) for fit in self.fits]))
         (pixels,) = {fit.tuner().pixels for fit in self.fits}
         if pixels.should_keep(rows):  # before the slots share out the memory that is left
             pixels.keep(rows)

@@ -56,17 +56,12 @@ class Search:
     def rows(self) -> list[dict[str, Any]]:
         """For trials.csv."""
         best = self.best
-        return [
-            {
-                "trial": number + 1,
-                "generation": trial.generation,
-                "feasible": int(trial.is_feasible),
-                "chosen": int(number == best),
-            }
-            | trial.scores
-            | {name: int(value) if isinstance(value, bool) else value for name, value in trial.settings.items()}
-            for number, trial in enumerate(self.trials)
-        ]
+        rows = []
+        for number, trial in enumerate(self.trials):
+            row = {"trial": number + 1, "generation": trial.generation, "feasible": int(trial.is_feasible)}
+            settings = {name: int(each) if isinstance(each, bool) else each for name, each in trial.settings.items()}
+            rows.append(row | {"chosen": int(number == best)} | trial.scores | settings)
+        return rows
 
     @property
     def best(self) -> int:

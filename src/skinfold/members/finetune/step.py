@@ -26,9 +26,8 @@ class Step:
 
         self._pixels = torch.zeros(tuning.batch_size, image_size, image_size, 3, dtype=torch.uint8, device=where)
         self._numbers = torch.zeros(tuning.batch_size, sum(self.sampler.widths.values()), device=where)
-        self._drawn = dict(
-            zip(self.sampler.widths, self._numbers.split([*self.sampler.widths.values()], 1), strict=True)
-        )
+        widths = self.sampler.widths
+        self._drawn = dict(zip(widths, self._numbers.split([*widths.values()], 1), strict=True))
         for layer, keep in zip(model.drop_paths, self._drawn["keep"].unbind(1), strict=True):
             layer.scale = keep if tuning.drop_path else None
         self._places = torch.arange(image_size, device=where)

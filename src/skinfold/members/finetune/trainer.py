@@ -83,24 +83,12 @@ class FineTuner:
     def inputs(self, split: Split, tuning: Tuning) -> str:
         """A digest of all that a fit depends on."""
         assert split.tuning
-        keys, parts = (
-            np.array(self.pixels.keys),
-            (split.tuning.originals, split.tuning.augmented, split.tuning.validation),
-        )
+        keys, sets = np.array(self.pixels.keys), split.tuning
+        parts = [(keys[e.rows].tolist(), e.labels.tolist()) for e in (sets.originals, sets.augmented, sets.validation)]
+        network = *self.blueprint.backbone.identity, self.blueprint.image_size, self._classes
+        settings = self._device.torch.type, self._device.precision, tuning.model_dump(), str(self._targets)
         return digest(
-            [METHOD, ood.METHOD, embedding.RECIPE],
-            [*self.blueprint.backbone.identity, self.blueprint.image_size, self._classes],
-            [
-                self._device.torch.type,
-                self._device.precision,
-                tuning.model_dump(),
-                self._targets and self._targets.model_dump(),
-            ],
-            [
-                split.tuning.seed,
-                [(keys[each.rows].tolist(), each.labels.tolist()) for each in parts],
-                keys[split.test].tolist(),
-            ],
+            METHOD, ood.METHOD, embedding.RECIPE, network, settings, sets.seed, parts, keys[split.test].tolist()
         )
 
     def start(self, sets: TuningSet, tuning: Tuning) -> tuple[Step, Run]:
@@ -110,9 +98,8 @@ class FineTuner:
         if tuning.normalise == "imagenet":
             model.use_imagenet_normalisation()
         step = Step(model, tuning, self.blueprint.image_size, self._device)
-        rows, numbers = step.sampler.epoch(
-            sets.originals, tuning.but({"schedule": "none"}), 0, 1, np.random.default_rng(0)
-        )
+        plain = tuning.but({"schedule": "none"})
+        rows, numbers = step.sampler.epoch(sets.originals, plain, 0, 1, np.random.default_rng(0))
         step.load(next(self.pixels.batches(rows[0], tuning.batch_size)), torch.from_numpy(numbers[0]))
         return step, launched(model, lambda: self._fastest(step))
 
@@ -131,9 +118,8 @@ class FineTuner:
         if stage == 2:
             examples, tuning, scale = sets.originals, tuning.final_stage, 1
         epoch = history.epochs_of(stage)
-        rows, drawn = step.sampler.epoch(
-            examples, tuning, epoch, scale, np.random.default_rng([sets.seed, stage, epoch])
-        )
+        random = np.random.default_rng([sets.seed, stage, epoch])
+        rows, drawn = step.sampler.epoch(examples, tuning, epoch, scale, random)
         total, numbers = torch.zeros_like(step.loss), torch.from_numpy(drawn).to(self._device.torch)
         for pixels, each in zip(self.pixels.batches(rows.ravel(), tuning.batch_size), numbers, strict=True):
             raise_if_abandoned()

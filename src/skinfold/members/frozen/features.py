@@ -14,7 +14,7 @@ from skinfold.cache import Cache
 from skinfold.errors import InputError
 from skinfold.files import digest
 from skinfold.images.store import ImageStore, square_view
-from skinfold.jobs.portable import Portable
+from skinfold.jobs.job import Portable
 from skinfold.members import embedding
 from skinfold.members.backbones import Backbone
 from skinfold.members.base import NotExported

@@ -13,7 +13,7 @@ from skinfold.errors import InputError
 from skinfold.files import Arrays, digest
 from skinfold.images import decoys
 from skinfold.jobs.executor import Executor
-from skinfold.jobs.job import OOD, Batch, Job, Tell
+from skinfold.jobs.job import Batch, Job, Tell
 from skinfold.members import ood
 from skinfold.members.backbones import find_backbone
 from skinfold.members.base import Context, Duration, Graphs, Images, Member, Output, Row
@@ -54,23 +54,22 @@ class FrozenMember(Member):
         fitted, held_out, test = head.arrays, Output(logits[is_held_out]), Output(learner.logits(head, split.test))
         if split.with_ood:
             scorer, scores = learner.fit_ood_scorer(split.training, self._decoys)
-            fitted, held_out = fitted | scorer.arrays(OOD), replace(held_out, ood=scores[is_held_out])
+            fitted, held_out = fitted | scorer.arrays(), replace(held_out, ood=scores[is_held_out])
             test = replace(test, ood=learner.ood_scores(scorer, split.test))
         return fitted | held_out.arrays("held_out") | test.arrays("test")
 
     def predict(self, fitted: Arrays, images: Images, with_ood: bool) -> Output:
         learner, rows = self._learner(images), np.arange(len(images.keys))
-        scores = learner.ood_scores(OodScorer.from_arrays(fitted, OOD), rows) if with_ood else None
+        scores = learner.ood_scores(OodScorer.saved(fitted), rows) if with_ood else None
         return Output(learner.logits(Head(fitted), rows), scores)
 
     def predict_pixels(self, fitted: Arrays, squares: np.ndarray) -> np.ndarray:
         return Head(fitted).logits(self.extractor.of_each(squares))
 
     def export(self, fitted: Arrays) -> Graphs:
-        head = head_graph(Head(fitted).logits_from, OodScorer.from_arrays(fitted, OOD))
-        return Graphs(
-            self.extractor.graph(), head, views_graph(frozen_views, self.extractor.views, self.extractor.size)
-        )
+        head = head_graph(Head(fitted).logits_from, OodScorer.saved(fitted))
+        views = views_graph(frozen_views, self.extractor.views, self.extractor.size)
+        return Graphs(self.extractor.graph(), head, views)
 
     def check(self) -> None:
         if not self.context.store.cache.has_any(self.extractor.kind):
@@ -78,9 +77,7 @@ class FrozenMember(Member):
         self.extractor.graph()
 
     def is_intact(self, fitted: Arrays, graph: bytes | None) -> bool:
-        return gives_saved_features(
-            self.extractor.build, self.extractor.size, OodScorer.from_arrays(fitted, OOD), graph
-        )
+        return gives_saved_features(self.extractor.build, self.extractor.size, OodScorer.saved(fitted), graph)
 
     def provenance(self) -> Provenance:
         return {"frozen_views": {self.name: self.extractor.views}}
@@ -94,15 +91,12 @@ class FrozenMember(Member):
     ) -> Duration:
         extractors, sets = [member.extractor for member in members], [split.training for split in splits]
         width = sum(each.check() for each in extractors)
-        seconds = {
-            each.backbone.title: each.seconds_an_image() * len(each.missing(images.keys + holdout))
-            for each in extractors
-        }
+        keys = images.keys + holdout
+        seconds = {each.backbone.title: each.seconds_an_image() * len(each.missing(keys)) for each in extractors}
         fits = {each.rows[each.inner != k].tobytes() for each in sets for k in (-1, *np.unique(each.inner))}
         count = len(fits) * (1 if splits[0].tuning else 2)  # the naive split needs as many again
-        return Duration(
-            seconds | {"heads": count * _seconds_a_head(members[0].context.recipe, len(images.keys), width)}
-        )
+        seconds["heads"] = count * _seconds_a_head(members[0].context.recipe, len(images.keys), width)
+        return Duration(seconds)
 
     def prepare(self, images: Images, executor: Executor) -> None:
         """Fill the cache with features, by a job for each shard of the images that lack them."""
@@ -117,9 +111,8 @@ class FrozenMember(Member):
         missing = self.extractor.missing(images.keys)
         count = max(-(-len(missing) // (_BATCHES * self.extractor.batch)), min(executor.workers, len(missing)))
         shards = [missing[start::count] for start in range(count)]
-        executor.run(
-            self.name, Batch([Job(None, partial(extract, each), len(each)) for each in shards]), lambda: nullcontext(1)
-        )
+        jobs = [Job(None, partial(extract, each), len(each)) for each in shards]
+        executor.run(self.name, Batch(jobs), lambda: nullcontext(1))
 
     def inputs(self, split: Split, images: Images) -> str:
         return digest(super().inputs(split, images), self.extractor.kind, asdict(self._settings), ood.METHOD)
