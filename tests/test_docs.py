@@ -1,3 +1,4 @@
+import io
 import re
 import shlex
 from pathlib import Path
@@ -5,7 +6,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import typer
-from making import BACKBONES, TINY_SETTINGS, photograph, save, with_figures
+from making import BACKBONES, TINY_FLAGS, TINY_SETTINGS, photograph, save, with_figures
+from PIL import ImageOps
 
 import skinfold
 from skinfold.cli.commands import app
@@ -16,7 +18,7 @@ from skinfold.study.recipe_files import load_recipe
 from skinfold.web import guards
 
 ROOT = Path(__file__).parents[1]
-PAGES = {path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+PAGES = {path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]}
 
 
 def blocks(page, language):
@@ -26,6 +28,43 @@ def blocks(page, language):
 def commands(page):
     lines = (shlex.split(line, comments=True) for line in blocks(page, "sh").replace("\\\n", "").splitlines())
     return [words[1 : [*words, ">"].index(">")] for words in lines if words[:1] == ["skinfold"]]
+
+
+def all_flags(command):
+    own = {flag for param in command.params for flag in param.opts if flag.startswith("--")}
+    return own.union(*map(all_flags, getattr(command, "commands", {}).values()))
+
+
+def follow(guide, steps=slice(None)):
+    """Run a guide's commands, with tiny backbones."""
+    for words in commands(f"docs/guides/{guide}.md")[steps]:
+        app(words + TINY_FLAGS * (words[0] == "run"), standalone_mode=False)
+
+
+def check_files(guide, *tables):
+    """Each output that a guide names exists, and its CSV examples are headed as `tables` are, in order."""
+    text = PAGES[ROOT / f"docs/guides/{guide}.md"]
+    named = re.findall("`((?:runs|audits|scores)/.*?)`", text)
+    assert named and [name for name in named if not Path(name).exists()] == []
+    for example, path in zip(re.findall("```csv\n(.*?)```", text, re.DOTALL), tables, strict=True):
+        real = pd.read_excel(path, engine="calamine") if path.endswith(".xlsx") else pd.read_csv(path)
+        assert list(pd.read_csv(io.StringIO(example))) == list(real)
+
+
+def check_printed(guide, printed):
+    """The tables that a guide quotes have the terminal's headings and rows. Numbers and backbones differ."""
+
+    def words(line):
+        return re.findall(r"\b[A-Za-z]\w*", line)
+
+    quoted = [line for line in blocks(f"docs/guides/{guide}.md", "text").splitlines() if re.search(r"\S  +\S", line)]
+    lines = [words(line) for line in printed.splitlines()]
+    assert quoted and [line for line in quoted if "_" not in line and words(line) not in lines] == []
+
+
+def draw(folder, labels, first_seed):
+    """An unrelated photograph for each label, in class folders."""
+    return [save(photograph(n), Path(folder, label, f"{folder}{n}.jpg")) for n, label in enumerate(labels, first_seed)]
 
 
 @pytest.fixture
@@ -45,14 +84,100 @@ def test_the_api_examples_run(photos):
     pd.testing.assert_frame_equal(made["again"].metrics, made["study"].metrics, check_dtype=False)
 
 
-def test_the_tutorial_runs_and_makes_the_files_that_it_names(photos):
-    save(photograph(0), Path("new-photos/a.jpg"))
-    for n, label in enumerate(["even spot", "ragged spot"] * 2):
-        save(photograph(100 + n), Path(f"other-clinic/{label}/{n}.jpg"))
-    for words in commands("docs/tutorial.md"):
-        app(words, standalone_mode=False)
-    assert all(map(Path.exists, map(Path, re.findall("`(runs/.*?)`", PAGES[ROOT / "docs/tutorial.md"]))))
-    assert len(pd.read_csv("answers.csv")) == 1 and len(skinfold.open_validation("runs/external").tested()) == 4
+def test_the_guide_to_a_first_study(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    own = draw("photos", ["Monkeypox", "Chickenpox", "Monkeypox", "Measles", "Normal"] * 6, 0)
+    save(ImageOps.mirror(photograph(0)), Path("photos/Monkeypox/mirrored.jpg"))
+    for label in ("Monkeypox", "Chickenpox"):
+        save(photograph(50), Path("photos", label, "disputed.jpg"))
+    save(photograph(60), Path("new-photos/a.jpg"))
+    draw("other-clinic", ["Monkey Pox", "Others"] * 2, 100)
+    save(photograph(2).resize((200, 200)), Path("other-clinic/Monkey Pox/seen.jpg"))
+
+    follow("first-study")
+
+    check_files("first-study", "answers.csv")
+    check_printed("first-study", capsys.readouterr().out)
+    classes = skinfold.open_study("runs/first").classes.set_index("class")
+    assert classes["images"].to_dict() == {"other": 18, "Monkeypox": 12} and classes["copies"].sum() == 1
+    assert [Path(path).name for path in pd.read_csv("runs/first/rejected.csv")["path"]] == ["disputed.jpg"] * 2
+    assert "data:image/jpeg" not in Path("runs/first/report.html").read_text(encoding="utf-8")
+    assert "data:image/jpeg" in Path("runs/first/review.html").read_text(encoding="utf-8")
+    assert len(pd.read_csv("answers.csv")) == len(skinfold.load_model("runs/first/model").predict("new-photos")) == 1
+    external = skinfold.open_validation("runs/external")
+    assert [Path(path).name for path in external.overlap["run_path"]] == [own[2].name]
+    assert dict(external.contrast[["on", "images"]].to_numpy()) == {"cv": 30, "with_overlap": 5, "external": 4}
+
+
+def test_the_guides_to_a_cancer_study_and_its_paper(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    cancers, others = ["basal cell carcinoma", "melanoma"], ["nevus", "benign keratosis", "actinic keratosis"]
+    rows = [
+        (path.name, path.parent.name, f"L{n}", 30 + n, ["female", "male"][n % 2], ["trunk", "hand", "foot"][n % 3])
+        for n, path in enumerate(draw("clinic", (cancers + others) * 6, 0))
+    ]
+    columns = ["image", "diagnosis", "lesion_id", "age", "sex", "site"]
+    pd.DataFrame(rows, columns=columns).to_excel("clinic/lesions.xlsx", index=False)
+    save(photograph(60), Path("new-photos/a.jpg"))
+    Path("new-photos/broken.jpg").write_bytes(b"not a picture")
+
+    follow("cancer-from-a-spreadsheet")
+
+    check_files("cancer-from-a-spreadsheet", "clinic/lesions.xlsx")
+    assert '"malignant" holds 12 images' in capsys.readouterr().out
+    study = skinfold.open_study("runs/cancer")
+    assert set(study.images.query("label == 'malignant'")["given_label"]) == set(cancers)
+    assert set(study.referral_metrics["rule"]) == {"predicted_class", "referral"}
+    assert set(study.original_classes["class"]) == set(others)
+    assert 0.05 in set(study.predictive_values["prevalence"])
+    assert set(study.subgroups["column"]) == {"age", "sex", "site"} and study.subgroups["small"].all()
+    answers = pd.read_csv("referrals.csv").set_index("status")
+    assert answers["risk"].count() == 1 and answers.loc["unreadable", "refer"] == 1
+
+    with with_figures():
+        follow("paper", slice(1))
+    follow("paper", slice(1, None))
+
+    paper = Path("runs/cancer/paper")
+    check_files("paper", f"{paper}/tables/characteristics.csv")
+    check_printed("paper", capsys.readouterr().out)
+    assert "baseline" in (paper / "tables/paired-comparisons.csv").read_text(encoding="utf-8")
+    assert "age, sex, site" in (paper / "methods.txt").read_text(encoding="utf-8")
+    assert all(path.with_suffix(".tex").exists() for path in paper.glob("tables/*.csv"))
+    assert all(path.with_suffix(".png").exists() for path in paper.glob("figures/*.svg"))
+    assert not pd.read_csv("runs/cancer/share/predictions.csv")["path"].str.contains("clinic").any()
+    own, shared = (
+        pd.read_csv(f"{folder}/metrics.csv", index_col=["model", "metric"])["value"].sort_index()
+        for folder in ("runs/cancer", "scores")
+    )
+    pd.testing.assert_series_equal(own, shared)
+    assert own["ensemble", "log_loss"] == pytest.approx(study.metric("log_loss")["value"])
+
+
+def test_the_guide_to_duplicates(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    draw("msld", ["Monkey Pox", "Others"] * 6, 0)
+    draw("msid", ["Monkeypox", "Chickenpox"] * 6, 100)
+    save(photograph(1), Path("msld/Others/again.jpg"))
+    save(photograph(100).resize((200, 200)), Path("msid/Chickenpox/disputed.jpg"))
+    save(photograph(0).crop((30, 20, 230, 210)), Path("msid/Monkeypox/crop.jpg"))
+
+    follow("duplicates", slice(1))
+
+    check_files("duplicates", "audits/mpox/pairs.csv", "audits/mpox/tables/overlap.csv")
+    check_printed("duplicates", capsys.readouterr().out)
+    audit = skinfold.open_audit("audits/mpox")
+    assert dict(audit.pairs[["kind", "label_conflict"]].to_numpy()) == {"identical": 0, "copy": 1, "related": 0}
+    assert len(audit.rejected) == 2 and list(audit.overlap["related"]) == [1, 1]
+    originals = audit.images.query("role == 'original'")
+    assert originals["fold"].nunique() == 5 and originals.groupby("group")["fold"].nunique().max() == 1
+
+    audit.pairs.query("kind == 'related'")[["path_a", "path_b"]].assign(decision="reject").to_csv(
+        "review.csv", index=False
+    )
+    follow("duplicates", slice(1, None))
+
+    assert list(skinfold.open_audit("audits/mpox").overlap["related"]) == [0, 0]
 
 
 def test_every_command_in_the_docs_parses_and_its_settings_exist():
@@ -69,12 +194,19 @@ def test_every_command_in_the_docs_parses_and_its_settings_exist():
 
 
 def test_every_link_leads_somewhere():
-    for page, text in PAGES.items():
+    changelog = ROOT / "CHANGELOG.md"
+    for page, text in (PAGES | {changelog: changelog.read_text(encoding="utf-8")}).items():
         for target, anchor in re.findall(r"\]\((?!http)([^#)]*)#?([^)]*)\)", text):
             path = (page.parent / target).resolve() if target else page
             headings = re.findall("(?m)^#+ (.*)", PAGES.get(path, ""))
             assert path.exists(), (page, target)
-            assert anchor in ["", *(re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings)]
+            anchors = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+            assert anchor in ["", *anchors], (page, target, anchor)
+
+
+def test_the_readme_links_to_every_page():
+    readme = PAGES[ROOT / "README.md"]
+    assert [page for page in PAGES if f"]({page.relative_to(ROOT).as_posix()})" not in readme] == [ROOT / "README.md"]
 
 
 def test_the_limits_are_the_codes():
@@ -90,8 +222,22 @@ def test_the_limits_are_the_codes():
         assert stated in PAGES[ROOT / "docs/limits.md"]
 
 
-def test_every_output_and_public_name_is_documented(study):
-    outputs, api = (PAGES[ROOT / "docs" / name] for name in ("outputs.md", "api.md"))
+def test_every_output_is_documented(study):
+    outputs = PAGES[ROOT / "docs/outputs.md"]
     for path in [*study.folder.glob("[!.]*"), *study.folder.glob("tables/*")]:
         assert f"`{path.relative_to(study.folder).as_posix()}{'/' if path.is_dir() else '`'}" in outputs
-    assert all(name in api and getattr(skinfold, name) for name in skinfold.__all__)
+
+
+def test_every_public_name_is_documented():
+    prose = re.sub("```.*?```", "", PAGES[ROOT / "docs/api.md"], flags=re.DOTALL)
+    spans = re.findall("`(.*?)`", prose)
+    for name in skinfold.__all__:
+        # A function must be shown as a call, since `run` or `predict` alone may be an argument or a command.
+        wanted = name if isinstance(getattr(skinfold, name), type) else rf"{name}\(.*\)"
+        assert any(re.fullmatch(wanted, span) for span in spans), name
+
+
+def test_every_flag_is_documented():
+    flags = all_flags(typer.main.get_command(app))
+    assert {"--version", "--out", "--most-nevi"} <= flags
+    assert flags - set(re.findall(r"--\w[\w-]*", "".join(PAGES.values()))) == set()
