@@ -47,7 +47,7 @@ def check_files(guide, *tables):
     named = re.findall("`((?:runs|audits|scores)/.*?)`", text)
     assert named and [name for name in named if not Path(name).exists()] == []
     for example, path in zip(re.findall("```csv\n(.*?)```", text, re.DOTALL), tables, strict=True):
-        real = pd.read_excel(path, engine="calamine") if path.endswith(".xlsx") else pd.read_csv(path)
+        real = pd.read_excel(path, engine="openpyxl") if path.endswith(".xlsx") else pd.read_csv(path)
         assert list(pd.read_csv(io.StringIO(example))) == list(real)
 
 
