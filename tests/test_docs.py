@@ -13,11 +13,11 @@ import skinfold
 from skinfold.cli.commands import app
 from skinfold.commands import request
 from skinfold.datasets import walk
-from skinfold.datasets.tables import reader as table
-from skinfold.evaluation.imported import cases as foreign_cases
+from skinfold.datasets.tables import reader
+from skinfold.evaluation.imported import cases
 from skinfold.images import decode
 from skinfold.recipe.files import load_recipe
-from skinfold.splits import cohort
+from skinfold.splits import checks
 from skinfold.web import guards
 
 ROOT = Path(__file__).parents[1]
@@ -215,11 +215,11 @@ def test_the_readme_links_to_every_page():
 def test_the_limits_are_the_codes():
     for stated in [
         f"{decode.MAX_PIXELS // 10**6} megapixels, read from its header, and {decode.MAX_FILE_BYTES >> 30} GiB",
-        f"{table.MAX_TABLE_BYTES >> 20} MiB, {table.MAX_ROWS // 10**6} million rows",
-        f"and {table.MAX_CELLS // 10**6} million",
+        f"{reader.MAX_TABLE_BYTES >> 20} MiB, {reader.MAX_ROWS // 10**6} million rows",
+        f"and {reader.MAX_CELLS // 10**6} million",
         f"{walk.MAX_DEPTH} deep",
-        f"2 to {cohort.MAX_CLASSES} ",
-        f"`score` | {foreign_cases.MAX_MODELS} ",
+        f"2 to {checks.MAX_CLASSES} ",
+        f"`score` | {cases.MAX_MODELS} ",
         f"{guards.MAX_UPLOAD_BYTES >> 20} MiB and {guards.MAX_FILES} files",
     ]:
         assert stated in PAGES[ROOT / "docs/limits.md"]

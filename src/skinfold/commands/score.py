@@ -46,16 +46,16 @@ def score(tables: Data, out: str | Path, **keywords: Unpack[ScoreOptions]) -> Sc
         if recipe.analysis.within_folds is None:
             recipe = recipe.with_analysis(within_folds=_folds_differ(found.cases))
         split = min(found.cases["split"].unique(), key=_preference)
-        lead, how = _lead(found, split, keywords.get("lead"), recipe.analysis)
+        primary, how = _primary(found, split, keywords.get("lead"), recipe.analysis)
         fingerprint = digest(pd.util.hash_pandas_object(found.predictions).to_numpy())
         folder.check_data(request.out, fingerprint)
         folder.unfinish(request.out)
         folder.mark(request.out, "score", {}, fingerprint)
 
         with progress.timed("metrics"):
-            evaluated = evaluate(found.predictions, found.attributes, found.classes, recipe, lead)
+            evaluated = evaluate(found.predictions, found.attributes, found.classes, recipe, primary)
         provenance = common_provenance(fingerprint, found.classes, progress.seconds)
-        provenance |= analysis_provenance(recipe, split, lead) | {"grouping": grouping, "lead_by": how}
+        provenance |= analysis_provenance(recipe, split, primary) | {"grouping": grouping, "lead_by": how}
         result = Scores(request.out, provenance, **evaluated, **_data_tables(found))
         with progress.timed("pages"):
             write_score_report(result)
@@ -104,7 +104,7 @@ def _folds_differ(cases: pd.DataFrame) -> bool:
     return min(table.shape) > 1 and bool(chi2_contingency(table).pvalue < 0.001)
 
 
-def _lead(found: Imported, split: str, asked: str | None, settings: AnalysisSettings) -> tuple[str, str]:
+def _primary(found: Imported, split: str, asked: str | None, settings: AnalysisSettings) -> tuple[str, str]:
     """The model to look at in depth, and whether it was chosen by its name or by its score."""
     models = dict(iter(found.predictions[found.predictions["split"].eq(split)].groupby("model", sort=False)))
     if asked and asked not in models:

@@ -85,12 +85,12 @@ def baseline_predictions(
         here = splits.eq(split).to_numpy()
         folds = np.where(here, rows["fold"].fillna(0).to_numpy(int), -1)
         if split == HOLDOUT and splits.eq(CV).any():
-            sides = [(splits.eq(CV).to_numpy(), here)]
+            masks = [(splits.eq(CV).to_numpy(), here)]
         else:
             if len(set(folds[here])) == 1:
                 folds[here] = assign_folds(labels[here], groups[here], 5, 0)
-            sides = [(here & (folds != each), folds == each) for each in set(folds[here])]
-        for train, test in sides:
+            masks = [(here & (folds != each), folds == each) for each in set(folds[here])]
+        for train, test in masks:
             train = train & ~np.isin(groups, groups[test])
             probabilities[test], predicted[test] = _fitted(inputs[train], labels[train], inputs[test], len(classes))
     stated = dict(zip((f"p_{name}" for name in classes), probabilities.T, strict=True))

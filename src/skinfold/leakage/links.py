@@ -29,7 +29,7 @@ Overlays = dict[int, np.ndarray]
 
 
 def rows_to_search(images: pd.DataFrame) -> np.ndarray:
-    """One row for each distinct picture, less the augmented files that a name already ties to an original."""
+    """One row for each distinct picture, less the augmented files that a name already edges to an original."""
     is_placed = images["augmented"] & (~images["augmented"]).groupby(groups.tied_by_ids(images)).transform("any")
     return np.flatnonzero((groups.first_alike(images) == np.arange(len(images))) & ~is_placed)
 
@@ -68,8 +68,8 @@ def find_links(load: Callable[[int], Frame], count: int, progress: Progress, kno
     def link(evidence: list[Evidence], overlays: Overlays) -> None:
         for each in evidence:
             if kind := kind_of(each, overlays):
-                rivals = [(KINDS.index(kind), each), *filter(None, [links.get((each.a, each.b))])]
-                links[each.a, each.b] = max(rivals, key=lambda rival: (rival[0], rival[1].score))
+                candidates = [(KINDS.index(kind), each), *filter(None, [links.get((each.a, each.b))])]
+                links[each.a, each.b] = max(candidates, key=lambda each: (each[0], each[1].score))
 
     if count > 1:
         with scratch_folder() as scratch:
@@ -80,8 +80,8 @@ def find_links(load: Callable[[int], Frame], count: int, progress: Progress, kno
             link(evidence, overlays)
 
             firsts: dict[int, int] = {}
-            ties = [*links, *((firsts.setdefault(number, n), n) for n, number in enumerate(known))]
-            group = groups.components(count, *np.reshape(ties, (-1, 2)).T)
+            edges = [*links, *((firsts.setdefault(number, n), n) for n, number in enumerate(known))]
+            group = groups.components(count, *np.reshape(edges, (-1, 2)).T)
             crowded = np.flatnonzero(np.bincount(group)[group] >= _CROWD)
             second = _merged(search.beyond(group, np.union1d(crowded, list(overlays)).astype(int), overlays))
             misled = {(each.a, each.b) for each in evidence if rests_on_overlay(each, overlays)}

@@ -137,7 +137,7 @@ class Scores(Results):
 
     @property
     def models(self) -> list[str]:
-        """The lead first."""
+        """The primary model first."""
         return sorted((name for name in self.metrics["model"].unique() if name != MAJORITY), key=self.lead.__ne__)
 
     @property
@@ -149,11 +149,11 @@ class Scores(Results):
         return table[table["split"].eq(split or self.main_split)]
 
     def tested(self, split: str | None = None) -> pd.DataFrame:
-        """The lead's predictions."""
+        """The primary model's predictions."""
         return self.of_split(self.predictions[self.predictions["model"].eq(self.lead)], split)
 
     def metric(self, name: str, model: str | None = None, split: str | None = None) -> pd.Series:
-        """One row of `metrics`, by default the lead's: value, ci_low, ci_high, fold_mean and fold_sd."""
+        """One row of `metrics`, by default the primary model's: value, ci_low, ci_high, fold_mean and fold_sd."""
         return self.of_split(self.metrics, split).set_index(["model", "metric"]).loc[(model or self.lead, name)]
 
 

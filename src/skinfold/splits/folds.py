@@ -84,7 +84,7 @@ def _by_column(originals: pd.DataFrame, column: str, notes: list[str]) -> np.nda
         )
     names = sorted(set(usual), key=natural_order)
     if len(names) < 2:
-        raise InputError(f'--folds-by: groups tie all the values of "{column}" together, so none can be left out.')
+        raise InputError(f'--folds-by: related images join all the values of "{column}", so none can be left out.')
     notes.append(f"The folds are, in order: {quoted(names, _MOST_FOLDS)}.")
     return 1 + pd.Index(names).get_indexer(usual)
 

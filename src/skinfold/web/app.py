@@ -35,7 +35,7 @@ _FORM = {"multipart/form-data": {"schema": {"type": "object", "required": ["file
 def create_app(model: Model, token: str | None = None) -> FastAPI:
     """Without a token, it answers only to loopback names."""
     guards = Guards(token)
-    turns = asyncio.Semaphore(min(cores(), 14) + 2)  # other uploads wait unread, so that memory stays flat
+    slots = asyncio.Semaphore(min(cores(), 14) + 2)  # other uploads wait unread, so that memory stays flat
     app = FastAPI(
         title="skinfold",
         version=__version__,
@@ -62,7 +62,7 @@ def create_app(model: Model, token: str | None = None) -> FastAPI:
         """A result for each file, in order, and the same as the lines of a CSV."""
         response.headers.update(_HEADERS)
         check_upload(request)
-        async with turns:
+        async with slots:
             answers: list[Answer] = await run_in_threadpool(list, model.stream(await read_upload(request), heat_maps))
         lines = [csv_line(row) for row in [model.columns, *map(model.row, answers)]]
         return {"results": list(map(_as_json, answers)), "csv": lines}

@@ -1,6 +1,6 @@
 """Patient and lesion ids: finding their columns, and undoing what spreadsheets and typing do to them.
 
-An id that is lost puts one patient on both sides of a split, and nothing later would show it.
+An id that is lost puts one patient in both training and testing, and nothing later would show it.
 """
 
 import re
@@ -170,7 +170,7 @@ def _refuse_unrecognised(table: pd.DataFrame, lesions: list[str], known: str) ->
         without = f'--group-column "{known}"' if known else "--group-column none"
         raise InputError(
             f"No column is clearly a patient id, but {'; '.join(shown(table[name]) for name in candidates[:6])} "
-            "could be one, and a missed id puts one patient on both sides of a split. "
+            "could be one, and a missed id puts one patient in both training and testing. "
             f'Use --group-column "{candidates[0]}", or {without} if not.'
         )
 

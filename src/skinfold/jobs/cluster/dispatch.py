@@ -151,7 +151,7 @@ def _check(actors: list[Actor], folders: list[Path], files: list[Path]) -> None:
                 raise InputError(
                     f"{report.host} has {name} {theirs} and this machine {ours}. Install the same on both."
                 )
-        for path in report.unseen:
+        for path in report.missing:
             raise InputError(
                 f"{report.host} does not see {path.parent if path in tokens else path}. Put the study, "
                 "SKINFOLD_CACHE and HF_HOME on a disk that every machine has at the same path."

@@ -27,11 +27,11 @@ _REPLY_SECONDS = 0.25
 
 @dataclass(frozen=True)
 class Report:
-    """`unseen` lists the files that a worker was asked about and cannot find."""
+    """`missing` lists the files that a worker was asked about and cannot find."""
 
     host: str
     versions: dict[str, str]
-    unseen: list[Path]
+    missing: list[Path]
 
 
 def versions() -> dict[str, str]:
