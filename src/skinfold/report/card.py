@@ -4,7 +4,8 @@ import re
 
 from skinfold.errors import counted
 from skinfold.model.bundle import Card
-from skinfold.report.sentences.performance import cautions, outcome_sentences, performance_sentences, title
+from skinfold.report.sentences.findings import cautions
+from skinfold.report.sentences.performance import outcome_sentences, performance_sentences, title
 from skinfold.results.names import CV, HOLDOUT
 from skinfold.results.types import Study
 
@@ -36,7 +37,7 @@ def model_card(study: Study) -> Card:
             "The terms of this study's own images may also limit how this model is used.",
         ],
     }
-    return Card(title=title(study), cautions=cautions(study), sections=sections)
+    return Card(title=title(study), cautions=list(cautions(study)), sections=sections)
 
 
 def model_sentences(study: Study) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from skinfold.files import write_atomic
-from skinfold.report.pages import templates
+from skinfold.report.templating import templates
 from skinfold.results.names import SYNTHETIC
 from skinfold.results.types import Audit, Study
 

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from skinfold.errors import counted
-from skinfold.results.types import Audit
+from skinfold.results.types import Audit, Results
 
 
 def audit_sentences(result: Audit, named: bool) -> list[str]:
@@ -87,3 +87,7 @@ def source_names(result: Audit, named: bool) -> dict[str, str]:
 def rejection_counts(rejected: pd.DataFrame) -> list[tuple[str, int]]:
     """Reasons, without any detail after a colon, and how often each applied."""
     return list(rejected["reason"].map(lambda reason: reason.partition(":")[0]).value_counts().items())
+
+
+def rejection_sentences(result: Results) -> list[str]:
+    return [f"Set aside {count:,}: {reason}." for reason, count in rejection_counts(result.rejected)]

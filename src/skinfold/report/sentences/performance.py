@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from skinfold.errors import counted, quoted
-from skinfold.results.names import BASELINE, CV, ENSEMBLE, FEW_GROUPS, HOLDOUT, MAJORITY, POOLED, SYNTHETIC, split_title
+from skinfold.errors import counted
+from skinfold.report.formats import p_value
+from skinfold.results.names import BASELINE, CV, ENSEMBLE, HOLDOUT, MAJORITY, POOLED
 from skinfold.results.types import ModelScores, Results, Scores, Study
 from skinfold.stats.intervals import LEAST_IN_A_FOLD, LEAST_OF_A_CLASS, small_folds
 from skinfold.stats.metrics import Predictions
@@ -53,10 +54,6 @@ def answer_sentences(result: Scores, where: str) -> list[str]:
         "rates, on average (ECE).",
         f"This rests on {counted(len(tested), 'image')} in {counted(tested['group'].nunique(), 'independent group')}.",
     ]
-
-
-def study_sentences(study: Study) -> list[str]:
-    return [*performance_sentences(study), *comparison_sentences(study)]
 
 
 def performance_sentences(study: Study) -> list[str]:
@@ -135,10 +132,6 @@ def _verdict(difference: float, p: float) -> str:
     return "is not shown to beat" if p >= LEVEL else "beats" if difference > 0 else "is worse than"
 
 
-def p_value(p: float, equals: str = "") -> str:
-    return "undefined" if pd.isna(p) else "< 0.001" if p < 0.001 else f"{equals}{p:.{3 if p < 0.1 else 2}f}"
-
-
 def outcome_sentences(result: ModelScores) -> list[str]:
     """How often the ensemble answers, and how often its sets hold the truth."""
     table = result.of_split(result.outcome_metrics)
@@ -175,39 +168,6 @@ def _referral_sentences(result: ModelScores) -> list[str]:
         "It refers every image, as it does when there are too few cancers to set a threshold for that sensitivity."
     )
     return [" ".join([f"{found}.", by_class, *[too_few] * bool(is_all)]), " ".join(scope.sentences)]
-
-
-def cautions(result: Results) -> list[str]:
-    """What a reader must know before trusting any number."""
-    recipe, sentences = result.provenance.get("recipe"), [SYNTHETIC] * result.is_synthetic
-    if recipe and not recipe["audit"]["content"]:
-        sentences.append("The content audit was switched off, so edited copies may lie on both sides of a split.")
-    if isinstance(result, Scores):
-        if recipe and (random := [name for name, file in recipe["weights"].items() if file == "random"]):
-            sentences.append(f"Random weights were asked for in place of pretrained ones: {', '.join(random)}.")
-        groups = result.tested().groupby("label")["group"].nunique()
-        if isinstance(result, Study) and (absent := [name for name in result.class_names if name not in groups]):
-            sentences.append(f"The holdout has no image of {quoted(absent)}, so only cross-validation tests that.")
-        if groups.min() < FEW_GROUPS:
-            sentences.append(
-                f'"{groups.idxmin()}" has only {counted(groups.min(), "group")}, so its figures are rough, '
-                "and intervals on so few groups may be too narrow."
-            )
-    return sentences
-
-
-def metric_lines(result: Scores) -> list[str]:
-    metrics = result.of_split(result.metrics)
-    table = metrics.pivot(index="model", columns="metric", values="value")
-    shown = {"auc": "AUC", "f1": "F1", "accuracy": "accuracy", "ece": "ECE"}
-    width = table.index.str.len().max()
-    heading = split_title(result.main_split) * (result.metrics["split"].nunique() > 1)
-    width = max(width, len(heading))
-    lines = [f"  {heading:<{width}}" + "".join(f"{title:>10}" for title in shown.values())]
-    for model in metrics["model"].unique():
-        cells = ("undefined" if pd.isna(value) else f"{value:.3f}" for value in table.loc[model, list(shown)])
-        lines.append(f"  {model:<{width}}" + "".join(f"{cell:>10}" for cell in cells))
-    return lines
 
 
 def percent(estimate: pd.Series, lead: str = "") -> str:

@@ -30,11 +30,7 @@ def naive_sentences(study: Study) -> list[str]:
         return ["No two images share a group, so a naive split by image would have been no different."]
     auc, accuracy = (study.naive.set_index("metric").loc[name] for name in ("auc", "accuracy"))
     is_inflated = max(auc["gain_ci_low"], accuracy["gain_ci_low"]) > 0
-    cause = (
-        "That gain is from mixing what the folds keep apart."
-        if study.provenance["recipe"]["folds_by"]
-        else "That gain is leakage."
-    )
+    cause = "That gain is from mixing what the folds keep apart." if study.recipe.folds_by else "That gain is leakage."
     return [
         f"In cross-validation, a naive split by image would have claimed an AUC of {auc['naive']:.3f} in place of "
         f"{auc['honest']:.3f}, and an accuracy of {accuracy['naive']:.1%} in place of {accuracy['honest']:.1%}. "

@@ -1,0 +1,89 @@
+"""What each kind of report opens with: the cautions, and then the main findings."""
+
+from collections.abc import Iterator
+
+from skinfold.errors import counted, quoted
+from skinfold.report.sentences import performance
+from skinfold.report.sentences.threats import naive_sentences
+from skinfold.results.names import CV, EXTERNAL, FEW_GROUPS, HOLDOUT, SYNTHETIC
+from skinfold.results.types import Audit, ModelScores, Results, Scores, Study, Validation
+
+
+def main_findings(result: Scores) -> list[str]:
+    comparisons = performance.comparison_sentences(result)
+    if isinstance(result, Study):
+        return [*performance.performance_sentences(result), *comparisons, *naive_sentences(result)]
+    if isinstance(result, Validation):
+        return [*performance.answer_sentences(result, "On external photographs"), *comparisons, *_external(result)]
+    places = {split: f'In the split "{split}"' for split in result.predictions["split"].unique()}
+    main = places.pop(result.main_split)
+    found = performance.answer_sentences(result, main if places else "On these cases")
+    found += performance.fold_sentences(result, result.main_split)
+    found += [performance.split_sentence(result, split, where) for split, where in places.items()] + comparisons
+    if result.provenance["lead_by"] == "auc":
+        found.append(
+            f"It is the primary model because it had the highest AUC of {len(result.models)} models here. Choosing "
+            "it that way makes its scores optimistic."
+        )
+    return found
+
+
+def _external(result: Validation) -> Iterator[str]:
+    contrast = result.contrast.set_index(["on", "metric"])
+    for split in {CV, HOLDOUT} & set(result.contrast["on"]):
+        own, external = contrast.loc[split, "balanced_accuracy"], contrast.loc[EXTERNAL, "balanced_accuracy"]
+        yield (
+            f"On the classes present, balanced accuracy went from {own['value']:.1%} in the run's own test to "
+            f"{external['value']:.1%} here: a change of {-100 * own['gap']:+.1f} points "
+            f"({-100 * own['gap_ci_high']:+.1f} to {-100 * own['gap_ci_low']:+.1f})."
+        )
+    if overlap := result.classes["overlap"].sum():
+        accuracy = contrast["value"][:, "accuracy"]
+        yield (
+            f"{counted(overlap, 'original overlaps', 'originals overlap')} with the run's own data, and "
+            f"{'was' if overlap == 1 else 'were'} set aside. With the overlap left in, accuracy would have been "
+            f"{accuracy['with_overlap']:.1%} in place of {accuracy[EXTERNAL]:.1%}."
+        )
+    else:
+        yield "No image was found to overlap with the run's own data."
+
+
+def cautions(result: Results) -> Iterator[str]:
+    """What a reader must know before trusting any number."""
+    if result.is_synthetic:
+        yield SYNTHETIC
+    if isinstance(result, Audit | ModelScores) and not result.recipe.audit.content:
+        yield "The content audit was switched off, so edited copies of one photograph may be in both training and test."
+    if not isinstance(result, Scores):
+        return
+    weights = result.recipe.weights if isinstance(result, ModelScores) else {}
+    if random := [name for name, file in weights.items() if file == "random"]:
+        yield f"Random weights were asked for in place of pretrained ones: {', '.join(random)}."
+    groups = result.tested().groupby("label")["group"].nunique()
+    absent = [name for name in result.class_names if name not in groups]
+    if absent and isinstance(result, Study):
+        yield f"The holdout has no image of {quoted(absent)}, so only cross-validation tests that."
+    if groups.min() < FEW_GROUPS:
+        yield (
+            f'"{groups.idxmin()}" has only {counted(groups.min(), "group")} (patients, lesions or sets of related '
+            "images), so its figures are rough, and intervals on so few groups may be too narrow."
+        )
+    if absent and isinstance(result, Validation):
+        yield f"These data cannot show how well the model finds {quoted(absent)}: none is left to test."
+    if not isinstance(result, ModelScores):
+        yield from _imported_cautions(result)
+
+
+def _imported_cautions(result: Scores) -> Iterator[str]:
+    if not result.provenance["grouping"]:
+        yield (
+            "The table has no patient or lesion ids, so each image counts as independent. If any patient has "
+            "several images, the intervals are too narrow."
+        )
+    rows = result.predictions[result.predictions["model"].eq(result.lead)]
+    for what, keys in {"fold": ["split", "group"], "split": ["group"]}.items():
+        if crossing := rows.groupby(keys)[what].nunique().gt(1).sum():
+            yield (
+                f"{counted(crossing, 'group has', 'groups have')} images in more than one {what}. If a model trained "
+                "on one of a group's images and was tested on another, that is leakage, and these scores are too high."
+            )

@@ -1,0 +1,31 @@
+"""What the terminal says when a command has finished."""
+
+from skinfold.report.formats import decimal
+from skinfold.report.paper import PAPER
+from skinfold.report.sentences.audit import audit_sentences, rejection_sentences
+from skinfold.report.sentences.findings import cautions, main_findings
+from skinfold.results.names import split_title
+from skinfold.results.types import Audit, Results, Scores, Study
+
+_METRICS = {"auc": "AUC", "f1": "F1", "accuracy": "accuracy", "ece": "ECE"}
+
+
+def summary(result: Scores) -> list[str]:
+    data = [*audit_sentences(result, named=True), ""] if isinstance(result, Study) else rejection_sentences(result)
+    return [*data, *_metric_lines(result), "", *cautions(result), *main_findings(result)]
+
+
+def where(result: Results) -> list[str]:
+    places = {"Report (safe to send)": result.report}
+    places |= {"Review (has photographs)": result.review} if isinstance(result, Audit) else {}
+    places |= {"For the paper": result.folder / PAPER} if isinstance(result, Scores) else {}
+    return [f"{title + ':':<28}{path}" for title, path in places.items()]
+
+
+def _metric_lines(result: Scores) -> list[str]:
+    metrics = result.of_split(result.metrics)
+    table = metrics.pivot(index="model", columns="metric", values="value")[list(_METRICS)].map(decimal)
+    heading = split_title(result.main_split) if result.metrics["split"].nunique() > 1 else ""
+    rows = [(heading, *_METRICS.values()), *table.loc[metrics["model"].unique()].itertuples()]
+    width = max(len(name) for name, *_ in rows)
+    return [f"  {name:<{width}}" + "".join(f"{cell:>10}" for cell in cells) for name, *cells in rows]
