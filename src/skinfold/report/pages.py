@@ -4,11 +4,11 @@ import base64
 from typing import Any
 
 from skinfold.files import write_atomic
-from skinfold.report.card import abstention_notes, model_sentences
+from skinfold.report.card import model_card
 from skinfold.report.paper import write_paper
-from skinfold.report.sentences import audit, findings, performance, threats
-from skinfold.report.tables import checklist, data, folds, members, performance as performance_tables, use
-from skinfold.report.templating import templates
+from skinfold.report.sentences import audit, findings, performance as sentences, threats
+from skinfold.report.tables import checklist, data, folds, members, performance, use
+from skinfold.report.templating import passages, templates
 from skinfold.results.types import Audit, Results, Scores, Study, Validation
 
 # The first kind that fits gives the page, and the paragraphs of its methods.
@@ -18,18 +18,14 @@ _PAGES: dict[type[Results], tuple[str, list[str]]] = {
     Scores: ("imported", ["imported", "statistics"]),
     Audit: ("audit", ["grouping"]),
 }
-_FOR_TEMPLATES = {
-    "say": {"audit": audit, "findings": findings, "performance": performance, "threats": threats},
-    "card": {"model_sentences": model_sentences, "abstention_notes": abstention_notes},
-    "tables": {"performance": performance_tables, "use": use, "data": data, "folds": folds, "members": members},
-    "tripod": checklist.tripod,
-}
+_SENTENCES = {"audit": audit, "findings": findings, "performance": sentences, "threats": threats}
+_TABLES = {"performance": performance, "use": use, "data": data, "folds": folds, "members": members}
 
 
 def write_report(result: Results) -> None:
     """The report and, if there are predictions, paper/ with the same tables, figures and methods."""
     page, paragraphs = next(layout for kind, layout in _PAGES.items() if isinstance(result, kind))
-    context: dict[str, Any] = _FOR_TEMPLATES | {"result": result, "page": page, "colours": {}}
+    context: dict[str, Any] = _TABLES | {"say": _SENTENCES, "result": result, "page": page, "colours": {}}
     context |= {"recipe": result.recipe if page != "imported" else None, "is_binary": len(result.class_names) == 2}
     methods = [" ".join(templates.get_template(f"methods/{name}.txt").render(context).split()) for name in paragraphs]
     figures = {}
@@ -38,7 +34,9 @@ def write_report(result: Results) -> None:
 
         figures = {name: style.rendered(figure) for name, figure in gallery.draw_all(result).items()}
         context["colours"] = style.model_colours(result)
-        context["answers"] = vars(templates.get_template("checklist.txt").make_module(context))["answers"]
+        answers = passages("checklist.txt", context)
+        context |= {"answers": answers, "checklist": checklist.tripod(answers)}
+    context["card"] = model_card(result).sections if isinstance(result, Study) else {}
     context["figures"] = {name: base64.b64encode(svg).decode() for name, (svg, _) in figures.items()}
     context["shown_tables"] = []  # the page adds each table that it shows, so that paper/ has the same ones
     html = templates.get_template(f"{page}.html").render(context, methods=methods)

@@ -27,24 +27,18 @@ def write_review(
     links = links.assign(joined=links["joined"].fillna(0).astype(int), is_fixed=links["kind"].eq("identical"))
     links = links.sort_values(["joined", "conflict", "is_fixed", "score"], ascending=[False, False, True, True])
     rows, numbers = np.unique(links[["a", "b"]].to_numpy(int), return_inverse=True)
-    shown = images.iloc[rows]
+    shown = images.iloc[rows][["path", "key", "source", "given_label", "role", "group", "width", "height"]]
     regions = links.reindex(columns=["region_a", "region_b"]).astype(object).fillna("")
+    a, b = numbers.reshape(-1, 2).T
+    listed = links[["kind", "decision", "conflict", "joined", "cluster"]]
     data = {
         "study": result.provenance["data_fingerprint"],
-        "images": shown[["path", "key", "source", "given_label", "role", "group", "width", "height"]].to_dict(
-            "records"
-        ),
-        "links": links[["kind", "decision", "conflict", "joined", "cluster"]]
-        .assign(
-            a=numbers.reshape(-1, 2)[:, 0], b=numbers.reshape(-1, 2)[:, 1], score=links["score"].round(2), **regions
-        )
-        .to_dict("records"),
+        "images": shown.to_dict("records"),
+        "links": listed.assign(a=a, b=b, score=links["score"].round(2), **regions).to_dict("records"),
         "thumbnails": {key: base64.b64encode(thumbnail(key)).decode() for key in shown["key"].unique()},
     }
     caution = SYNTHETIC if result.is_synthetic else ""
-    errors = (
-        _errors(result, images, thumbnail, heat_maps) if isinstance(result, Study) else {"surest": [], "suspects": []}
-    )
+    errors = _errors(result, images, thumbnail, heat_maps) if isinstance(result, Study) else {"confident": []}
     write_atomic(result.review, templates.get_template("review.html").render(data=data, caution=caution, **errors))
 
 
@@ -56,19 +50,15 @@ def _errors(
     )
     suspects = table[table["suspect"].eq(1) & ~table["path"].isin(heat_maps)]
 
-    def shown(rows: pd.DataFrame) -> list[dict[str, Any]]:
-        return [
-            row
-            | {
-                "name": Path(row["path"]).name,
-                "pictures": [base64.b64encode(each).decode() for each in pictures if each],
-            }
-            for row in rows.to_dict("records")
-            for pictures in [(thumbnail(row["key"]), heat_maps.get(row["path"]))]
-        ]
+    def shown(row: dict[str, Any]) -> dict[str, Any]:
+        pictures = filter(None, [thumbnail(row["key"]), heat_maps.get(row["path"])])
+        return row | {
+            "name": Path(row["path"]).name,
+            "pictures": [base64.b64encode(each).decode() for each in pictures],
+        }
 
     return {
-        "surest": shown(table[table["path"].isin(heat_maps)]),
-        "suspects": shown(suspects[:_MOST_SUSPECTS]),
+        "confident": [shown(row) for row in table[table["path"].isin(heat_maps)].to_dict("records")],
+        "suspects": [shown(row) for row in suspects[:_MOST_SUSPECTS].to_dict("records")],
         "more_suspects": max(0, len(suspects) - _MOST_SUSPECTS),
     }

@@ -28,7 +28,7 @@ class _Curve:
 
 
 def draw_figures(result: Scores, colours: dict[str, str]) -> dict[str, Figure]:
-    """Curves are by model for two classes, and by class, for the lead, for more. One class alone has none."""
+    """Curves are by model for two classes, and by class, for the primary model, for more. One class alone has none."""
     classes = result.class_names
     models = {
         str(name): (pd.Index(classes).get_indexer(rows["label"]), rows[[f"p_{c}" for c in classes]].to_numpy(float))
@@ -49,17 +49,11 @@ def draw_figures(result: Scores, colours: dict[str, str]) -> dict[str, Figure]:
     for name, colour in colours.items() if len(classes) == 2 else ():
         width, order = {INK: (2.2, 4), FAINT: (0.6, 2)}.get(colour, (1.2, 3))
         points, style = points_of(labels == 1, models[name][1][:, 1]), {"linewidth": width, "zorder": order}
-        curves.append(
-            _Curve(
-                "the others" if colour == FAINT else name,
-                points,
-                style | {"color": colour},
-                1 if colour == INK else None,
-            )
-        )
+        shown = "the others" if colour == FAINT else name
+        curves.append(_Curve(shown, points, style | {"color": colour}, 1 if colour == INK else None))
     for number in present if len(classes) > 2 else ():
-        turn, place = divmod(number, len(CLASS_COLOURS))
-        look = {"color": CLASS_COLOURS[place], "linestyle": _DASHES[turn % len(_DASHES)], "linewidth": 1.4}
+        cycle, place = divmod(number, len(CLASS_COLOURS))
+        look = {"color": CLASS_COLOURS[place], "linestyle": _DASHES[cycle % len(_DASHES)], "linewidth": 1.4}
         curves.append(_Curve(classes[number], points_of(labels == number, probabilities[:, number]), look, number))
     return {"roc": _curves(curves, counts, True), "precision_recall": _curves(curves, counts, False)} | figures
 
@@ -119,9 +113,9 @@ def draw_confusion(axes: Axes, counts: np.ndarray, classes: list[str]) -> None:
 def _reliability(labels: np.ndarray, probabilities: np.ndarray, classes: list[str]) -> Figure:
     if len(classes) == 2:
         name = short(classes[1], 24)
-        figure, axes = square(f"Stated probability of {name}", f"Share that were {name}")
+        figure, axes = square(f"Predicted probability of {name}", f"Share that were {name}")
     else:
-        figure, axes = square("Stated probability of the most likely class", "Share where that class was right")
+        figure, axes = square("Predicted probability of the most likely class", "Share where that class was right")
     stated, observed, counts = reliability_curve(labels, probabilities)
     axes.plot([0, 1], [0, 1], ":", color=FAINT)
     axes.scatter(stated, observed, 12 + 330 * counts / counts.max(), color=INK, alpha=0.75, zorder=3, clip_on=False)
@@ -130,9 +124,9 @@ def _reliability(labels: np.ndarray, probabilities: np.ndarray, classes: list[st
 
 
 def draw_answered(rows: pd.DataFrame, outcomes: pd.DataFrame) -> Figure:
-    """The ensemble's accuracy if it answered only its surest images, and what its own rule gives."""
-    sureness = rows.to_numpy()[np.arange(len(rows)), rows.columns.get_indexer("p_" + rows["predicted"])].astype(float)
-    share, accuracy = answered_curve(rows["label"].eq(rows["predicted"]).to_numpy(), sureness)
+    """The ensemble's accuracy if it answered only its most confident images, and what its own rule gives."""
+    confidence = rows.to_numpy()[np.arange(len(rows)), rows.columns.get_indexer("p_" + rows["predicted"])].astype(float)
+    share, accuracy = answered_curve(rows["label"].eq(rows["predicted"]).to_numpy(), confidence)
     answered = outcomes[outcomes["status"].eq(OK)]
     figure, axes = square("Share of the images answered", "Accuracy on those")
     axes.plot(share[share >= 0.05], accuracy[share >= 0.05], color=INK, linewidth=2.2, marker=".", markevery=[-1])

@@ -5,6 +5,7 @@ from matplotlib.figure import Figure
 
 from skinfold.errors import counted
 from skinfold.report.figures.style import FAINT, GREY, INK, WIDE, short
+from skinfold.report.sentences.audit import rejection_counts
 from skinfold.results.names import split_title
 from skinfold.results.types import Scores
 
@@ -14,22 +15,15 @@ _LINE, _GAP = 0.2, 0.25  # inches
 
 def draw_flow(result: Scores) -> Figure:
     roles, splits = result.images["role"].value_counts(), result.predictions["split"].unique()[:4]
-    reasons = result.rejected["reason"].map(lambda reason: reason.partition(":")[0]).value_counts()
+    reasons = [f"{count:,}: {short(why, 58)}" for why, count in rejection_counts(result)]
     untested = {
         "copy": "copies, counted once",
         "augmented": "augmented, never tested",
         "overlap": "overlap with the run's data",
     }
-    steps = [  # what is left, and what then leaves
-        (
-            f"{len(result.images) + len(result.rejected):,} files or rows given",
-            [f"{n:,}: {short(why, 58)}" for why, n in reasons.items()],
-        ),
-        (
-            f"{len(result.images):,} accepted",
-            [f"{roles[role]:,}: {text}" for role, text in untested.items() if role in roles],
-        ),
-    ]
+    given = f"{len(result.images) + len(result.rejected):,} files or rows given"
+    set_aside = [f"{roles[role]:,}: {text}" for role, text in untested.items() if role in roles]
+    steps = [(given, reasons), (f"{len(result.images):,} accepted", set_aside)]  # what is left, and what then leaves
     steps = [(left, leaving[:_MOST_LINES]) for left, leaving in steps if leaving]
     steps += [(_counts(result.originals), [])] * (len(splits) > 1 or not steps)
     ends = [[split_title(split), *_described(result.tested(split), result.class_names)] for split in splits]

@@ -20,17 +20,10 @@ def draw_ranking(result: Scores, colours: dict[str, str]) -> Figure:
 def draw_subgroups(result: Scores) -> Figure:
     table = result.of_split(result.subgroups)
     rows = table.drop_duplicates(["column", "subgroup"])[:_MOST_ROWS]
-    looks = [
-        (
-            f"{short(row.column, 16)}: {short(row.subgroup, 24)} ({row.groups:,})",
-            GREY if row.small else INK,
-            not row.small,
-        )
-        for row in rows.itertuples()
-    ]
-    figure = _forest(
-        result, {name: table[table["metric"].eq(name)][:_MOST_ROWS] for name in _metrics(result, "accuracy")}, looks
-    )
+    names = [f"{short(row.column, 16)}: {short(row.subgroup, 24)} ({row.groups:,})" for row in rows.itertuples()]
+    looks = [(name, GREY if small else INK, not small) for name, small in zip(names, rows["small"], strict=True)]
+    by_metric = {name: table[table["metric"].eq(name)][:_MOST_ROWS] for name in _metrics(result, "accuracy")}
+    figure = _forest(result, by_metric, looks)
     for place, is_new in enumerate(rows["column"].ne(rows["column"].shift())):
         for axes in figure.axes if is_new and place else ():
             axes.axhline(place - 0.5, color=FAINT, linewidth=0.6)
@@ -42,21 +35,17 @@ def _metrics(result: Scores, otherwise: str) -> list[str]:
 
 
 def _forest(result: Scores, tables: dict[str, pd.DataFrame], looks: list[tuple[str, str, bool]]) -> Figure:
-    """`looks` has each row's name, its colour and whether its dot is filled. The dotted line is the lead's value."""
+    """`looks` has each row's name, its colour and whether its dot is filled. The line is the primary model."""
     names, colours, filled = zip(*looks, strict=True)
     figure, places = Figure(figsize=(WIDE, 0.8 + 0.25 * len(looks)), layout="constrained"), range(len(looks))
     faces = [colour if is_filled else "white" for colour, is_filled in zip(colours, filled, strict=True)]
-    for axes, (metric, rows) in zip(
-        figure.subplots(1, len(tables), gridspec_kw={"wspace": 0.08}), tables.items(), strict=True
-    ):
+    panels = figure.subplots(1, len(tables), gridspec_kw={"wspace": 0.08})
+    for axes, (metric, rows) in zip(panels, tables.items(), strict=True):
         axes.hlines(places, rows["ci_low"], rows["ci_high"], colors=colours, linewidth=1.4)
         axes.scatter(rows["value"], places, 30, faces, edgecolors=colours, zorder=3)
         axes.axvline(result.metric(metric)["value"], color=INK, linestyle=":", linewidth=0.9)
-        title = (
-            ("Mean " + TITLES[metric].replace("Sens", "sens"))
-            if len(result.class_names) > 2 and metric != "accuracy"
-            else TITLES[metric]
-        )
+        is_mean = len(result.class_names) > 2 and metric != "accuracy"
+        title = "Mean " + TITLES[metric].replace("Sens", "sens") if is_mean else TITLES[metric]
         axes.set(title=title, ylim=(len(looks) - 0.4, -0.6), yticks=[])
         axes.locator_params("x", nbins=5)
         axes.spines["left"].set_visible(False)

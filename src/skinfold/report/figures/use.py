@@ -1,4 +1,4 @@
-"""The figures of what the lead model would do in use, and of what more data would bring."""
+"""The figures of what the primary model would do in use, and of what more data would bring."""
 
 from typing import Any
 

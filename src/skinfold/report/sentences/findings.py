@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from skinfold.errors import counted, quoted
 from skinfold.report.sentences import performance
-from skinfold.report.sentences.threats import naive_sentences
 from skinfold.results.names import CV, EXTERNAL, FEW_GROUPS, HOLDOUT, SYNTHETIC
 from skinfold.results.types import Audit, ModelScores, Results, Scores, Study, Validation
 
@@ -12,7 +11,7 @@ from skinfold.results.types import Audit, ModelScores, Results, Scores, Study, V
 def main_findings(result: Scores) -> list[str]:
     comparisons = performance.comparison_sentences(result)
     if isinstance(result, Study):
-        return [*performance.performance_sentences(result), *comparisons, *naive_sentences(result)]
+        return [*performance.performance_sentences(result), *comparisons, *_naive(result)]
     if isinstance(result, Validation):
         return [*performance.answer_sentences(result, "On external photographs"), *comparisons, *_external(result)]
     places = {split: f'In the split "{split}"' for split in result.predictions["split"].unique()}
@@ -26,6 +25,23 @@ def main_findings(result: Scores) -> list[str]:
             "it that way makes its scores optimistic."
         )
     return found
+
+
+def _naive(study: Study) -> Iterator[str]:
+    if study.naive.empty:
+        if not study.provenance["final_model"].startswith("fold-"):  # else its members were too slow to try it
+            yield "No two images share a group, so a naive split by image would have been no different."
+        return
+    auc, accuracy = (study.naive.set_index("metric").loc[name] for name in ("auc", "accuracy"))
+    cause = "That gain is leakage: the naive split has related images in training and testing."
+    if study.recipe.folds_by:
+        cause = (
+            f'The naive split scores higher because it has the same "{study.recipe.folds_by}" in training and testing.'
+        )
+    yield (
+        f"In cross-validation, a naive split by image would have claimed an AUC of {auc['naive']:.3f} in place of "
+        f"{auc['honest']:.3f}, and an accuracy of {accuracy['naive']:.1%} in place of {accuracy['honest']:.1%}. "
+    ) + (cause if max(auc["gain_ci_low"], accuracy["gain_ci_low"]) > 0 else "Here that is no clear gain.")
 
 
 def _external(result: Validation) -> Iterator[str]:

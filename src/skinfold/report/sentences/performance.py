@@ -18,31 +18,28 @@ def subject(result: Scores) -> str:
 
 
 def answer_sentences(result: Scores, where: str) -> list[str]:
-    """How good the lead model is. `where` begins the first sentence."""
+    """How good the primary model is. `where` begins the first sentence."""
     classes, tested = result.class_names, result.tested()
     auc, accuracy, majority = result.metric("auc"), result.metric("accuracy"), result.metric("accuracy", MAJORITY)
-    recall = result.of_split(result.class_metrics)
-    recall = (
-        recall[recall["model"].eq(result.lead) & recall["metric"].eq("recall")]
-        .set_index("class")
-        .dropna(subset="value")
-    )
-    best, worst, lead = recall["value"].idxmax(), recall["value"].idxmin(), "95% interval "
+    recall = result.of_split(result.class_metrics).groupby(["model", "metric"]).get_group((result.lead, "recall"))
+    recall = recall.set_index("class").dropna(subset="value")
+    best, worst, label = recall["value"].idxmax(), recall["value"].idxmin(), "95% interval "
     if len(recall) == 1:
-        found = f'recognised {percent(recall.loc[best], lead)} of the "{best}" images, the only class here'
+        found = f'recognised {_percent(recall.loc[best], label)} of the "{best}" images, the only class here'
     elif len(classes) == 2:
         found = (
-            f'found {percent(result.metric("recall"), lead)} of the "{classes[1]}" images and correctly '
-            f"cleared {percent(result.metric('specificity'))} of the rest"
+            f'found {_percent(result.metric("recall"), label)} of the "{classes[1]}" images (its sensitivity), with a '
+            f"specificity of {_percent(result.metric('specificity'))}"
         )
     else:
         found = (
-            f'found {percent(recall.loc[best], lead)} of the "{best}" images, its best class, and '
-            f'{percent(recall.loc[worst])} of "{worst}", its worst. Its macro F1 was {decimal(result.metric("f1"))}'
+            f'found {_percent(recall.loc[best], label)} of the "{best}" images, its best class, and '
+            f'{_percent(recall.loc[worst])} of "{worst}", its worst. Its macro F1 (the mean over classes) was '
+            f"{with_interval(result.metric('f1'))}"
         )
     macro, commonest = "macro " * (len(classes) > 2), tested["label"].value_counts().idxmax()
     ranking = (
-        f"Its {macro}AUC was {decimal(auc)}, where 0.5 is chance. It was right on {percent(accuracy)} of the "
+        f"Its {macro}AUC was {with_interval(auc)}, where 0.5 is chance. It was right on {_percent(accuracy)} of the "
         f'images; always answering "{commonest}" is right on {majority["value"]:.1%}.'
     )
     return [
@@ -50,16 +47,15 @@ def answer_sentences(result: Scores, where: str) -> list[str]:
         f"{where}, {subject(result)} {found}.",
         *[ranking] * (len(recall) > 1),
         *(_referral_sentences(result) if isinstance(result, ModelScores) else []),
-        f"Its stated probabilities were {100 * result.metric('ece')['value']:.1f} percentage points from the observed "
-        "rates, on average (ECE).",
+        f"On average, its predicted probabilities differed from the observed rates by "
+        f"{100 * result.metric('ece')['value']:.1f} percentage points (the expected calibration error, ECE).",
         f"This rests on {counted(len(tested), 'image')} in {counted(tested['group'].nunique(), 'independent group')}.",
     ]
 
 
 def performance_sentences(study: Study) -> list[str]:
     """Of the holdout if there is one, and else of the cross-validation."""
-    recipe = study.provenance["recipe"]
-    folds = f"{recipe['folds']} folds" + (f', each leaving out one "{by}"' if (by := recipe["folds_by"]) else "")
+    folds = f"{study.recipe.folds} folds" + (f', each leaving out one "{by}"' if (by := study.recipe.folds_by) else "")
     if study.main_split == HOLDOUT:
         found = answer_sentences(study, "On the holdout, which took no part in training or in any choice")
         tests = study.provenance["holdout_tests"]
@@ -74,12 +70,12 @@ def performance_sentences(study: Study) -> list[str]:
 
 
 def split_sentence(result: Scores, split: str, where: str) -> str:
-    """A split that does not lead, in brief."""
+    """A split other than the main one, in brief."""
     is_binary = len(result.class_names) == 2
     names = {"auc": "AUC", "recall": "sensitivity", "specificity": "specificity"}
     names = names if is_binary else {"auc": "macro AUC", "f1": "macro F1", "accuracy": "accuracy"}
     estimates = {name: result.metric(metric, split=split) for metric, name in names.items()}
-    found = ", ".join(f"{name} {decimal(each)}" for name, each in estimates.items() if pd.notna(each["value"]))
+    found = ", ".join(f"{name} {with_interval(each)}" for name, each in estimates.items() if pd.notna(each["value"]))
     return f"{where}, on {counted(len(result.tested(split)), 'image')}: {found}."
 
 
@@ -87,13 +83,15 @@ def fold_sentences(result: Scores, split: str) -> list[str]:
     """What is done differently where the folds differ in their mix of classes."""
     if not result.is_within_folds or result.tested(split)["fold"].nunique() < 2:
         return []
-    small = unscored_folds(result, split)
-    left_out = (
-        f"Means over folds leave out {'fold' if len(small) == 1 else 'folds'} {', '.join(map(str, small))}, with under "
-        f"{LEAST_IN_A_FOLD} groups" + f" or under {LEAST_OF_A_CLASS} of a class" * (len(result.class_names) == 2) + "."
-    )
-    within = "Each AUC compares only images of the same fold, because the folds' models learnt different class shares."
-    return [within, *[left_out] * bool(small)]
+    found = [
+        "Each AUC compares only images of the same fold, because each fold's model was trained on a different mix of "
+        "classes."
+    ]
+    if small := unscored_folds(result, split):
+        named = f"{'fold' if len(small) == 1 else 'folds'} {', '.join(map(str, small))}"
+        of_a_class = f" or under {LEAST_OF_A_CLASS} of a class" if len(result.class_names) == 2 else ""
+        found.append(f"Means over folds leave out {named}, with under {LEAST_IN_A_FOLD} groups{of_a_class}.")
+    return found
 
 
 def unscored_folds(result: Scores, split: str) -> list[int]:
@@ -104,18 +102,18 @@ def unscored_folds(result: Scores, split: str) -> list[int]:
 
 
 def comparison_sentences(result: Scores) -> list[str]:
-    """Whether the lead really beats the next best model, a model that sees no image, and a recorded diagnosis."""
+    """Whether the primary model really beats the next best model, a model that sees no image, and a recorded diagnosis."""
     pairs = result.of_split(result.comparisons)
     pairs = pairs[pairs["fold"].eq(POOLED) & pairs["model_a"].eq(result.lead) & pairs["test"].eq("bootstrap_auc")]
     pairs, name, sentences = pairs.dropna(subset="p").set_index("model_b").sort_values("statistic"), subject(result), []
     for other in [*pairs.index.drop(BASELINE, errors="ignore")[:1], *pairs.index.intersection([BASELINE])]:
         pair = pairs.loc[other]
-        rival = f'{"its best member" if isinstance(result, ModelScores) else "the best other model"}, "{other}"'
+        comparator = f'{"its best member" if isinstance(result, ModelScores) else "the best other model"}, "{other}"'
         if other == BASELINE:
-            rival = f"a model that sees no image (AUC {result.metric('auc', BASELINE)['value']:.3f})"
+            comparator = f"a model that sees no image (AUC {result.metric('auc', BASELINE)['value']:.3f})"
         verdict = _verdict(pair["statistic"], pair["p_adjusted"])
         sentences.append(
-            f"{name[0].upper()}{name[1:]} {verdict} {rival}: the difference in AUC is {pair['statistic']:+.3f} "
+            f"{name[0].upper()}{name[1:]} {verdict} {comparator}: the difference in AUC is {pair['statistic']:+.3f} "
             f"({pair['ci_low']:+.3f} to {pair['ci_high']:+.3f}; corrected p {p_value(pair['p_adjusted'], '= ')})."
         )
     for row in result.of_split(result.rivals).query("metric == 'accuracy'").dropna(subset="p").itertuples():
@@ -133,18 +131,19 @@ def _verdict(difference: float, p: float) -> str:
 
 
 def outcome_sentences(result: ModelScores) -> list[str]:
-    """How often the ensemble answers, and how often its sets hold the truth."""
+    """How often the ensemble answers, and how often its prediction sets hold the truth."""
     table = result.of_split(result.outcome_metrics)
     overall, by_class = table[table["class"].eq("")].set_index("metric"), table[table["class"].ne("")]
     coverage, share = by_class[by_class["metric"].eq("coverage")].set_index("class")["value"], overall["value"]
-    aim = result.provenance["recipe"]["abstention"]["coverage"]
-    right = f", and was right on {percent(overall.loc['accuracy_answered'])} of those" if share["answered"] else ""
+    aim = result.recipe.abstention.coverage
+    right = f", and was right on {_percent(overall.loc['accuracy_answered'])} of those" if share["answered"] else ""
     return [
         f"The ensemble answered for {share['answered']:.1%} of the test images{right}. It called "
-        f"{share['uncertain']:.1%} uncertain and {share['unlike']:.1%} unlike its training images.",
-        f"Its sets of possible classes aim to hold the true one for {aim:.0%} "
-        f"of each class. They did for {share['coverage']:.1%} of all images, and for {coverage.min():.1%} of "
-        f'"{coverage.idxmin()}", the least.',
+        f"{share['uncertain']:.1%} uncertain, and flagged {share['unlike']:.1%} as unlike its training images "
+        "(out-of-distribution).",
+        f"Each image also gets a prediction set: the classes that cannot be ruled out. It aims to hold the true class "
+        f"for {aim:.0%} of each class. This coverage was {share['coverage']:.1%} over all images, and lowest for "
+        f'"{coverage.idxmin()}", at {coverage.min():.1%}.',
     ]
 
 
@@ -159,20 +158,19 @@ def _referral_sentences(result: ModelScores) -> list[str]:
     rows = rows[rows["class"].eq("")].dropna(subset="value").set_index(["rule", "metric"])
     if ("referral", "recall") not in rows.index:
         return scope.sentences
-    found = f"The referral rule referred {percent(rows.loc['referral', 'recall'])} of the cancers ({cancers})"
+    found = f"The referral rule referred {_percent(rows.loc['referral', 'recall'])} of the cancers ({cancers})"
     if ("referral", "specificity") in rows.index:
-        found += f", with a specificity of {percent(rows.loc['referral', 'specificity'])}"
-    by_class = f"Going by the predicted class would find {rows['value']['predicted_class', 'recall']:.1%}."
-    is_all = rows["value"].get(("referral", "specificity")) == 0
-    too_few = (
-        "It refers every image, as it does when there are too few cancers to set a threshold for that sensitivity."
-    )
-    return [" ".join([f"{found}.", by_class, *[too_few] * bool(is_all)]), " ".join(scope.sentences)]
+        found += f", with a specificity of {_percent(rows.loc['referral', 'specificity'])}"
+    by_class = rows["value"]["predicted_class", "recall"]
+    found += f". Referring only when the predicted class is a cancer would find {by_class:.1%}."
+    if rows["value"].get(("referral", "specificity")) == 0:
+        found += " The rule refers every image, as it does when there are too few cancers to set its threshold."
+    return [found, " ".join(scope.sentences)]
 
 
-def percent(estimate: pd.Series, lead: str = "") -> str:
-    return f"{estimate['value']:.1%} ({lead}{100 * estimate['ci_low']:.1f} to {100 * estimate['ci_high']:.1f})"
+def _percent(estimate: pd.Series, label: str = "") -> str:
+    return f"{estimate['value']:.1%} ({label}{100 * estimate['ci_low']:.1f} to {100 * estimate['ci_high']:.1f})"
 
 
-def decimal(estimate: pd.Series) -> str:
+def with_interval(estimate: pd.Series) -> str:
     return f"{estimate['value']:.3f} ({estimate['ci_low']:.3f} to {estimate['ci_high']:.3f})"

@@ -17,7 +17,7 @@ def choices(study: Study) -> Table:
     if len(study.referral_metrics):
         rows.append([emphasised("Referral threshold"), *ensemble["referral_threshold"].map(decimal)])
     headings = ["Weight in the ensemble", *ensemble["fit"].str.replace("-", " ").str.capitalize()]
-    return Table("What each training side chose", headings, rows)
+    return Table("What was chosen on each training set", headings, rows, file="what-each-training-side-chose")
 
 
 def networks(study: Study) -> Table:

@@ -43,6 +43,8 @@ def recorded_diagnoses(result: Scores, split: str) -> Table:
 
 
 def by_class(result: Scores, split: str) -> Table:
+    if len(result.class_names) == 2:  # the main results already are by class
+        return Table("By class", [], [])
     metrics = ["recall", "specificity", "precision", "f1", "auc"]
     weighted = ["accuracy", "", "weighted_precision", "weighted_f1", ""]
     of_class = result.of_split(result.class_metrics, split).groupby(["model", "class"]).get_group

@@ -20,7 +20,10 @@ class Cell:
 
 
 class Table:
-    """A heading may be a metric's key, and a cell plain text. A table with no rows is not shown."""
+    """A heading may be a metric's key, and a cell plain text. A table with no rows is not shown.
+
+    `style` is a class of base.css. `file` names it in paper/tables/, where its caption does not.
+    """
 
     def __init__(self, caption: str, headings: list[str], rows: list[Any], style: str = "", file: str = "") -> None:
         self.caption, self.style, self.file = caption, style, file

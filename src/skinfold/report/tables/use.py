@@ -51,19 +51,18 @@ def thresholds(result: Scores, split: str) -> Table:
 
 
 def predictive_values(result: Scores, split: str) -> Table:
-    rows = [
-        [
-            f"{kind.upper()} for {name}",
-            *(interval(row, kind, 4 if row[kind] > 0.999 else 3) for _, row in own.iterrows()),
-        ]
-        for name, own in result.of_split(result.predictive_values, split).groupby("class", sort=False)
-        for kind in ("ppv", "npv")
-    ]
+    rows = []
+    for name, own in result.of_split(result.predictive_values, split).groupby("class", sort=False):
+        for kind in ("ppv", "npv"):
+            cells = [interval(row, kind, 4 if row[kind] > 0.999 else 3) for _, row in own.iterrows()]
+            rows.append([f"{kind.upper()} for {name}", *cells])
     prevalences = result.provenance["analysis"]["prevalences"]  # type: ignore[typeddict-item]
     return Table("Predictive values", ["At a prevalence of", *map(percent, prevalences)], rows)
 
 
-def referral(result: ModelScores, split: str) -> Table:
+def referral(result: Scores, split: str) -> Table:
+    if not isinstance(result, ModelScores):
+        return Table("Referral", [], [])
     metrics, rows = ["recall", "specificity", "precision"], []
     measured = result.of_split(result.referral_metrics, split)
     cancers = measured[measured["class"].ne("")].groupby("class", sort=False)["images"].first()
