@@ -15,7 +15,7 @@ _LINE, _GAP = 0.2, 0.25  # inches
 
 def draw_flow(result: Scores) -> Figure:
     roles, splits = result.images["role"].value_counts(), result.predictions["split"].unique()[:4]
-    reasons = [f"{count:,}: {short(why, 58)}" for why, count in rejection_counts(result)]
+    reasons = [f"{count:,}: {short(why, 58)}" for why, count in rejection_counts(result.rejected)]
     untested = {
         "copy": "copies, counted once",
         "augmented": "augmented, never tested",

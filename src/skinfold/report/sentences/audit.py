@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import pandas as pd
+
 from skinfold.errors import counted
 from skinfold.results.types import Audit, Results
 
@@ -79,10 +81,10 @@ def source_names(result: Audit, named: bool) -> dict[str, str]:
     return {name: name if named else f"source {n}" for n, name in enumerate(result.provenance["sources"], 1)}
 
 
-def rejection_counts(result: Results) -> list[tuple[str, int]]:
+def rejection_counts(rejected: pd.DataFrame) -> list[tuple[str, int]]:
     """Reasons, without any detail after a colon, and how often each applied."""
-    return list(result.rejected["reason"].map(lambda reason: reason.partition(":")[0]).value_counts().items())
+    return list(rejected["reason"].map(lambda reason: reason.partition(":")[0]).value_counts().items())
 
 
 def rejection_sentences(result: Results) -> list[str]:
-    return [f"Set aside {count:,}: {reason}." for reason, count in rejection_counts(result)]
+    return [f"Set aside {count:,}: {reason}." for reason, count in rejection_counts(result.rejected)]

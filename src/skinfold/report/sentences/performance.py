@@ -102,7 +102,7 @@ def unscored_folds(result: Scores, split: str) -> list[int]:
 
 
 def comparison_sentences(result: Scores) -> list[str]:
-    """Whether the primary model really beats the next best model, a model that sees no image, and a recorded diagnosis."""
+    """Whether the primary model beats the next best model, a model that sees no image, and a recorded diagnosis."""
     pairs = result.of_split(result.comparisons)
     pairs = pairs[pairs["fold"].eq(POOLED) & pairs["model_a"].eq(result.lead) & pairs["test"].eq("bootstrap_auc")]
     pairs, name, sentences = pairs.dropna(subset="p").set_index("model_b").sort_values("statistic"), subject(result), []

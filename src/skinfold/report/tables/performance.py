@@ -88,7 +88,8 @@ def by_subgroup(result: Scores, split: str) -> Table:
 
 
 def against_the_run(result: Validation) -> Table:
-    metrics, rows = ["accuracy", "balanced_accuracy", "f1", "auc", "ece"], []
+    metrics = ["accuracy", "balanced_accuracy", "f1", "auc", "ece"]
+    rows: list[list[Cell | str]] = []
     for test, own in result.contrast.groupby("on", sort=False):
         if test != "with_overlap" or result.classes["overlap"].sum():
             rows.append([emphasised(_TESTS[test], not rows), count(own["images"].iloc[0]), *estimates(own, metrics)])
