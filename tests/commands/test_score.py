@@ -155,7 +155,7 @@ def test_several_tables_are_paired_by_id_and_a_case_without_an_answer_leaves_all
     pair = result.comparisons.set_index("test").loc["bootstrap_auc"]
     gap = np.subtract(*(roc_auc_score(t["label"][1:].eq("mpox"), t["p_mpox"][1:]) for t in (good, noisy)))
     assert (pair["fold"], pair["statistic"]) == ("all", pytest.approx(gap)) and pair["p_adjusted"] < 0.001
-    assert "choosing by that flatters it" in result.report.read_text(encoding="utf-8")
+    assert "makes its scores optimistic" in result.report.read_text(encoding="utf-8")
 
 
 def test_leaky_folds_are_said_and_splits_are_never_pooled(scored):

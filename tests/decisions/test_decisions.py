@@ -33,7 +33,7 @@ def test_calibration_undoes_overconfidence_and_class_weighting():
 def test_for_two_classes_it_is_logistic_regression():
     labels, true = simulated([0.7, 0.3])
     margin = np.diff(true) * 2 + 1
-    expected = LogisticRegression(C=1e9).fit(margin, labels).predict_proba(margin)
+    expected = LogisticRegression(alpha=0).fit(margin, labels).predict_proba(margin)
     logits = np.column_stack([0 * margin, margin])
     assert np.exp(fit_calibration(logits, labels).log_probabilities(logits)) == pytest.approx(expected, abs=0.003)
 

@@ -166,7 +166,7 @@ def test_the_users_own_split_is_checked(tmp_path):
     images = {f"{split}/{'ab'[n % 2]}/{n}": photograph(n) for n, split in enumerate(["train"] * 4 + ["test"] * 2)}
     audit = audited(tmp_path, images | {"test/a/leak": EDITS["cropped"](photograph(0))})
     assert audit.own_splits.to_dict("records") == [{"split": "test", "images": 3, "related": 1}]
-    assert "1 of 3 test images have a relative" in audit.report.read_text(encoding="utf-8")
+    assert "1 of 3 test images have a related image" in audit.report.read_text(encoding="utf-8")
 
 
 def test_the_link_that_chains_two_patients_is_named(tmp_path):

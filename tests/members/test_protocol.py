@@ -29,7 +29,8 @@ class NearestMean(Member):
         features, training = self.features(self.squares(images)), split.training
 
         def fitted(own):
-            means = [features[own.rows[own.labels == each]].mean(axis=0) for each in range(len(images.classes))]
+            by_class = [features[own.rows[own.labels == each]] for each in range(len(images.classes))]
+            means = [each.sum(axis=0) / max(1, len(each)) for each in by_class]
             scorer = fit_ood_scorer(features[own.rows], self.features(decoys(self.context.recipe.image_size)))
             return {"means": np.array(means)} | scorer.arrays()
 

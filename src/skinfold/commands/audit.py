@@ -11,9 +11,10 @@ from skinfold.files import write_atomic
 from skinfold.leakage import groups
 from skinfold.leakage.features import THUMBNAIL
 from skinfold.options import AuditOptions, Data
-from skinfold.report.pages import where, write_report
+from skinfold.report.pages import write_report
 from skinfold.report.review import write_review
 from skinfold.report.sentences.audit import audit_sentences
+from skinfold.report.terminal import where
 from skinfold.results import folder
 from skinfold.results.provenance import cohort_provenance
 from skinfold.results.types import Audit

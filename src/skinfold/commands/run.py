@@ -24,8 +24,8 @@ from skinfold.members.collection import Members, find_members, prepare_process
 from skinfold.model.bundle import CARD, FOLDER
 from skinfold.options import Data, RunOptions
 from skinfold.report.card import card_markdown, model_card
-from skinfold.report.pages import summary, where
 from skinfold.report.share import write_share
+from skinfold.report.terminal import summary, where
 from skinfold.results import folder
 from skinfold.results.fits import SavedFits
 from skinfold.results.names import CV, ENSEMBLE, HOLDOUT

@@ -22,8 +22,8 @@ from skinfold.evaluation.tables import check_analysis, evaluate
 from skinfold.files import absolute, digest
 from skinfold.options import Data, ScoreOptions
 from skinfold.recipe.settings import AnalysisSettings
-from skinfold.report.pages import where
-from skinfold.report.scores import score_summary, write_score_report
+from skinfold.report.pages import write_report
+from skinfold.report.terminal import summary, where
 from skinfold.results import folder
 from skinfold.results.names import BASELINE, CV, ENSEMBLE, EXTERNAL, HOLDOUT
 from skinfold.results.predictions import as_arrays, strata_of
@@ -58,9 +58,9 @@ def score(tables: Data, out: str | Path, **keywords: Unpack[ScoreOptions]) -> Sc
         provenance |= analysis_provenance(recipe, split, primary) | {"grouping": grouping, "lead_by": how}
         result = Scores(request.out, provenance, **evaluated, **_data_tables(found))
         with progress.timed("pages"):
-            write_score_report(result)
+            write_report(result)
         result.save()
-    progress.say("\n".join([*score_summary(result), "", *where(result)]))
+    progress.say("\n".join([*summary(result), "", *where(result)]))
     return result
 
 

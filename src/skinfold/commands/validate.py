@@ -22,9 +22,9 @@ from skinfold.leakage.reference_index import ReferenceIndex
 from skinfold.model.bundle import FOLDER
 from skinfold.model.predictor import Model, load_model
 from skinfold.options import Data, ValidateOptions
-from skinfold.report.pages import where
+from skinfold.report.pages import write_report
 from skinfold.report.share import write_share
-from skinfold.report.validation import validation_summary, write_validation_report
+from skinfold.report.terminal import summary, where
 from skinfold.results import folder
 from skinfold.results.names import ENSEMBLE, EXTERNAL
 from skinfold.results.provenance import Provenance, analysis_provenance, cohort_provenance
@@ -80,10 +80,10 @@ def validate(run: str | Path, data: Data, out: str | Path, **keywords: Unpack[Va
         with progress.timed("metrics"):
             tables = data_tables(cohort, classes, matches, seen) | score_tables(everything, cohort, study, recipe)
         result = Validation(request.out, provenance, **tables)
-        write_validation_report(result)
+        write_report(result)
         write_share(result, cohort.secret)
         result.save()
-    progress.say("\n".join(["", *validation_summary(result), "", *where(result)]))
+    progress.say("\n".join(["", *summary(result), "", *where(result)]))
     return result
 
 
