@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from skinfold.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from skinfold.commands.adapt import adapt as adapt
     from skinfold.commands.audit import audit as audit
     from skinfold.commands.data import (
         Built as Built,
@@ -16,9 +17,11 @@ if TYPE_CHECKING:
     )
     from skinfold.commands.demo import demo as demo
     from skinfold.commands.opening import (
+        Adaptation as Adaptation,
         Scores as Scores,
         Study as Study,
         Validation as Validation,
+        open_adaptation as open_adaptation,
         open_audit as open_audit,
         open_scores as open_scores,
         open_study as open_study,
@@ -37,10 +40,12 @@ if TYPE_CHECKING:
 
 # Each name is imported when first used, so that `import skinfold` and `--help` are instant.
 _NAMES = {
+    "commands.adapt": "adapt",
     "commands.audit": "audit",
     "commands.data": "Built build_ham20000 build_mpox download known_datasets",
     "commands.demo": "demo",
-    "commands.opening": "Scores Study Validation open_audit open_scores open_study open_validation",
+    "commands.opening": "Adaptation Scores Study Validation "
+    "open_adaptation open_audit open_scores open_study open_validation",
     "commands.plan": "Plan plan",
     "commands.predict": "predict",
     "commands.run": "run",

@@ -23,6 +23,9 @@ class Option:
     choices: tuple[str, ...] = ()
 
 
+_MALIGNANT = Option("CLASS", "A cancer, beside those known by name. Repeatable.", sets=("referral.malignant",))
+
+
 class TableOptions(TypedDict, total=False):
     sheet: Annotated[str | None, Option("NAME", "The sheet of a workbook that has several.")]
     encoding: Annotated[str, Option("NAME", "A text table's encoding, if not UTF-8.", "utf-8")]
@@ -68,9 +71,7 @@ class ClassOptions(TypedDict, total=False):
         Names,
         Option("CLASS", "This class against the rest. Repeat to pool; malignant is every cancer.", sets=("positive",)),
     ]
-    malignant: Annotated[
-        Names, Option("CLASS", "A cancer, beside those known by name. Repeatable.", sets=("referral.malignant",))
-    ]
+    malignant: Annotated[Names, _MALIGNANT]
 
 
 class CohortOptions(ClassOptions, total=False):
@@ -118,6 +119,14 @@ class RunOptions(TrainingOptions, AnalysisOptions, PlacementOptions, AuditOption
 
 class ValidateOptions(AnalysisOptions, PlacementOptions, ReadOptions, CommonOptions):
     """The keywords of `validate`."""
+
+
+class AdaptOptions(AnalysisOptions, ReadOptions, CommonOptions, total=False):
+    shares: Annotated[
+        str | Sequence[str] | Mapping[str, float] | None,
+        Option("CLASS=SHARE,...", "How common classes really are at the clinic, as in MEL=2%,BCC=5% or malignant=7%."),
+    ]
+    malignant: Annotated[Names, _MALIGNANT]
 
 
 class ScoreOptions(ClassOptions, AnalysisOptions, ColumnOptions, CommonOptions, total=False):

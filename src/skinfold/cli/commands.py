@@ -9,11 +9,10 @@ import skinfold
 from skinfold.cli import data as data_commands
 from skinfold.cli.parsing import OnceOnly, Quiet, flag, taking
 from skinfold.errors import InputError
-from skinfold.options import AuditOptions, ImageTableOptions, RunOptions, ScoreOptions, ValidateOptions
+from skinfold.options import AdaptOptions, AuditOptions, ImageTableOptions, RunOptions, ScoreOptions, ValidateOptions
 
 Sources = Annotated[list[Path], Argument(metavar="DATA...", help="Folders or tables. Several are pooled.")]
 Tables = Annotated[list[Path], Argument(metavar="TABLE...", help="Labels and probabilities, of one model or several.")]
-Run = Annotated[Path, Argument(metavar="RUN", help="The folder of a finished study.")]
 ModelFolder = Annotated[Path, Argument(metavar="RUN", help="A finished study's folder, or its model/ folder.")]
 Out = Annotated[Path, flag("DIR", "The folder for the results.")]
 
@@ -67,9 +66,16 @@ def audit(data: Sources, out: Out, **keywords: Any) -> None:
 
 @app.command(cls=OnceOnly)
 @taking(ValidateOptions)
-def validate(study: Run, data: Sources, out: Out, **keywords: Any) -> None:
-    """Test a finished study's models on other data, after removing any overlap with its own."""
+def validate(study: ModelFolder, data: Sources, out: Out, **keywords: Any) -> None:
+    """Test a model on other data. Given its whole study, this first removes any overlap with that one's data."""
     skinfold.validate(study, data, out, **keywords)
+
+
+@app.command(cls=OnceOnly)
+@taking(AdaptOptions)
+def adapt(model: ModelFolder, data: Sources, out: Out, **keywords: Any) -> None:
+    """Adjust a model to your clinic, from about a hundred diagnosed photographs."""
+    skinfold.adapt(model, data, out, **keywords)
 
 
 @app.command(cls=OnceOnly)

@@ -1,6 +1,7 @@
 """`skinfold audit`, which is also the first half of every study."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -9,7 +10,7 @@ from skinfold.commands.request import Request, resolve
 from skinfold.evaluation.audit import audit_tables
 from skinfold.files import write_atomic
 from skinfold.leakage import groups
-from skinfold.leakage.features import THUMBNAIL
+from skinfold.leakage.features import thumbnail
 from skinfold.options import AuditOptions, Data
 from skinfold.report.pages import write_report
 from skinfold.report.review import write_review
@@ -52,7 +53,7 @@ def publish(result: Audit, request: Request, cohort: Cohort, heat_maps: Callable
             joined=cohort.chains["joined"],
             cluster=groups.components(len(images), links["a"], links["b"])[links["a"]],
         )
-        write_review(result, images, flagged, lambda key: store.get(THUMBNAIL, key)["jpeg"].tobytes(), heat_maps())
+        write_review(result, images, flagged, partial(thumbnail, store), heat_maps())
 
     with request.progress.timed("pages"):
         side_by_side(lambda: write_report(result), review)

@@ -33,6 +33,10 @@ class Validation(types.Validation, Scores):
     """The results of `validate`."""
 
 
+class Adaptation(types.Adaptation, Scores):
+    """The results of `adapt`."""
+
+
 def open_study(folder: str | Path) -> Study:
     """The results of a finished `run`."""
     return _open(Study, folder, {"run"})
@@ -46,6 +50,11 @@ def open_audit(folder: str | Path) -> Audit:
 def open_validation(folder: str | Path) -> Validation:
     """The results of a finished `validate`."""
     return _open(Validation, folder, {"validate"})
+
+
+def open_adaptation(folder: str | Path) -> Adaptation:
+    """The results of a finished `adapt`."""
+    return _open(Adaptation, folder, {"adapt"})
 
 
 def open_scores(folder: str | Path) -> Scores:

@@ -7,19 +7,17 @@ import pandas as pd
 
 from skinfold.commands.overview import describe_cohort, describe_sources
 from skinfold.commands.request import Request
-from skinfold.datasets.labels.resolver import Resolution, Resolver, for_a_model, for_a_study
+from skinfold.datasets.labels.resolver import Resolution, Resolver, for_a_study
 from skinfold.datasets.manifest import Manifest, attributes, read_manifest
 from skinfold.datasets.scan import scan_manifest
 from skinfold.datasets.tables.label_map import mapped_labels
-from skinfold.errors import InputError, counted, quoted
-from skinfold.evaluation.external import OUTSIDE_REASON
+from skinfold.errors import counted
 from skinfold.evaluation.referral_scope import referral_scope
 from skinfold.evaluation.tables import check_analysis
 from skinfold.files import absolute, write_csv
 from skinfold.images.store import View
 from skinfold.leakage import groups
 from skinfold.leakage.features import FRAME, THUMBNAIL
-from skinfold.leakage.groups import tied_by_ids
 from skinfold.leakage.links import find_content_links
 from skinfold.leakage.phash import PHASH
 from skinfold.leakage.review import COLUMNS, read_review
@@ -111,46 +109,3 @@ def follow_earlier(out: Path, manifest: Manifest) -> Design | None:
             images = images.assign(ids=design.ids)
         manifest.images = images.assign(label=labels)
     return design
-
-
-def read_external(request: Request, classes: list[str]) -> Manifest:
-    """Labels go through the map that is given now, and then through the run's own."""
-    recipe, settings = request.recipe, request.options["settings"] or {}
-    given = {key.removeprefix("labels."): str(each) for key, each in settings.items() if key.startswith("labels.")}
-
-    def in_the_run(texts: list[str]) -> Resolution:
-        labels = mapped_labels(texts, request.options, given).mapped(recipe.labels)
-        return for_a_model(labels, classes, recipe.classes, recipe.detected)
-
-    manifest = read_data(request, need_labels=False, resolve=in_the_run)
-    _drop_unlabelled(manifest)
-    request.progress.say("\n".join(_described(manifest.images, classes) + manifest.notes))
-    _check_labels(manifest.images, classes)
-    check_named_columns(manifest, classes, recipe)
-    return manifest
-
-
-def _drop_unlabelled(manifest: Manifest) -> None:
-    """But for those that an id ties to a labelled image."""
-    is_labelled = manifest.images["label"].ne("")
-    is_wanted = is_labelled.groupby(tied_by_ids(manifest.images)).transform("any")
-    manifest.reject(pd.Series("no label", manifest.images.index[~is_wanted], dtype=str))
-
-
-def _check_labels(images: pd.DataFrame, classes: list[str]) -> None:
-    if images.empty:
-        raise InputError("No image has a label. Give a folder for each class, or a table and its --label-column NAME.")
-    if not images["label"].isin(classes).any():
-        raise InputError(
-            f"None of these labels ({quoted(sorted(set(images['label'])))}) is one of the run's classes "
-            f"({quoted(classes)}). Map them with --label-map FILE, or --set labels.OLD=NEW."
-        )
-
-
-def _described(images: pd.DataFrame, classes: list[str]) -> list[str]:
-    counts = images[~images["augmented"] & images["label"].ne("")].value_counts(["given_label", "label"])
-    width = max(len(given) for given, _ in counts.index) if len(counts) else 0
-    return [
-        f"  {given:<{width}} {count:>8,}   {f'as {label}' if label in classes else OUTSIDE_REASON}"
-        for (given, label), count in counts.items()
-    ]

@@ -14,6 +14,7 @@ from skinfold.commands.rereading import with_its_own_images
 from skinfold.decisions.referral import Scope
 from skinfold.errors import InputError
 from skinfold.evaluation.audit import audit_tables
+from skinfold.evaluation.external.shift import home_of
 from skinfold.evaluation.referral import referral_rows
 from skinfold.evaluation.referral_scope import referral_scope
 from skinfold.evaluation.tables import evaluate
@@ -155,7 +156,7 @@ def _write(study: Study, request: Request, cohort: Cohort, trained: Trained) -> 
     with request.progress.timed("export"):
         if graphs := trained.graphs or (members and export_members(study, members)):
             write_atomic(root / FOLDER / CARD, card_markdown(card := model_card(study)))
-            describe_model(study, graphs, card)
+            describe_model(study, graphs, card, home_of(study))
     write_share(study, cohort.secret)
     with request.progress.timed("fingerprints"):
         write_reference_index(root, cohort.images, request.store, request.recipe.audit.content)

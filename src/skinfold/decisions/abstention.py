@@ -65,3 +65,8 @@ def one_of_each(groups: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarray
     order = np.random.default_rng(seed).permutation(len(labels))
     cells = np.unique(groups, return_inverse=True)[1] * (labels.max() + 1) + labels
     return np.sort(order[np.unique(cells[order], return_index=True)[1]])
+
+
+def fewest_for(share: float) -> int:
+    """The fewest scores from which `conformal_quantile` can hold misses to `share`."""
+    return int(np.ceil(1 / share - 1e-9)) - 1 if share else 2**62

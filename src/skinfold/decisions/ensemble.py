@@ -90,6 +90,9 @@ class Ensemble:
     def decide(self, logits: np.ndarray) -> Decision:
         return self.readout(combine(_calibrated(self.members, logits), self.weights, self.pool))
 
+    def log_probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return np.log(self.decide(logits).probabilities.clip(1e-12))
+
     def ood_scores(self, by_member: np.ndarray) -> np.ndarray:
         """The weighted mean of members x rows x scores."""
         return np.tensordot(self.weights, by_member, 1)

@@ -1,5 +1,6 @@
 """Who the referral rule refers, and how well it does."""
 
+from collections.abc import Callable
 from dataclasses import asdict, fields
 
 import numpy as np
@@ -15,7 +16,11 @@ from skinfold.stats.metrics import Predictions
 
 
 def referral_rows(
-    predictions: pd.DataFrame, outcomes: pd.DataFrame, rule: Referral | None, classes: list[str]
+    predictions: pd.DataFrame,
+    outcomes: pd.DataFrame,
+    rule: Referral | None,
+    classes: list[str],
+    is_cancer: Callable[[str], bool] = is_cancer,
 ) -> pd.DataFrame:
     """The ensemble's risk and referral for each row of `outcomes`; no rows without a `rule`."""
     table = outcomes[KNOWN]

@@ -9,7 +9,7 @@ from PIL import Image
 
 from skinfold.files import Arrays
 from skinfold.images.decode import Picture
-from skinfold.images.store import View
+from skinfold.images.store import ImageStore, View
 
 FRAME_SIDE = 224  # a frame has this side's area, in the picture's own shape
 KEYPOINTS = 400
@@ -84,3 +84,7 @@ THUMBNAIL = View("thumbnail", _thumbnail)
 
 def as_frame(arrays: Arrays) -> Frame:
     return Frame(arrays["grey"], arrays["regions"], arrays["points"].view(np.complex64), arrays["descriptors"])
+
+
+def thumbnail(store: ImageStore, key: str) -> bytes:
+    return store.get(THUMBNAIL, key)["jpeg"].tobytes()

@@ -50,7 +50,29 @@ class Card(Table):
     sections: dict[str, list[str]]
 
 
+class AdaptationStep(Table):
+    """One `skinfold adapt`: the ensemble that it started from, and its correction to that one's log-probabilities."""
+
+    decider: dict[str, Any]
+    correction: File
+
+
+class Home(Table):
+    """How the model did where it was made. By class, it has the `shares` of the images and the `sensitivities`.
+
+    `population` has, for each clinical column, the share of each value that many patients have.
+    """
+
+    images: int
+    metrics: dict[str, float]
+    shares: dict[str, float]
+    sensitivities: dict[str, float]
+    population: dict[str, dict[str, float]]
+
+
 class Description(Table):
+    """`decider` takes the members' logits or, if there are `adaptations`, the last one's."""
+
     format: int = FORMAT
     skinfold: str
     classes: list[str]
@@ -59,6 +81,9 @@ class Description(Table):
     decider: dict[str, Any]
     referral: Scope
     card: Card
+    adaptations: list[AdaptationStep] = Field(default_factory=list)
+    home: Home | None = None
+    settings: dict[str, Any] = Field(default_factory=dict)  # the recipe keys that `validate` and `adapt` follow
 
 
 @dataclass(frozen=True)

@@ -4,16 +4,18 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
+import safetensors.numpy
 from PIL import Image
 
 from skinfold.decisions.abstention import UNCERTAIN, UNLIKE
+from skinfold.decisions.correction import Correction
 from skinfold.decisions.ensemble import Ensemble
 from skinfold.errors import InputError, nearest
 from skinfold.images.decode import Unreadable, decode, to_square
-from skinfold.model.bundle import Bundle
+from skinfold.model.bundle import Bundle, MemberFiles
 from skinfold.model.graphs import as_input, open_graph
 from skinfold.model.heat import heat_of, log_odds, occluded, overlay
 from skinfold.model.inputs import Input, Inputs, Item, items_of
@@ -45,6 +47,14 @@ class Answer:
     refer_for: list[str] = field(default_factory=list)
 
 
+class Signals(NamedTuple):
+    """What the ensemble decides by, as members x images x values; and the members' features, as images x width."""
+
+    logits: np.ndarray
+    ood: np.ndarray
+    features: np.ndarray
+
+
 class Model:
     """A study's final model. Threads may share it."""
 
@@ -55,6 +65,10 @@ class Model:
         self.ensemble, members = Ensemble.from_json(self.description.decider), self.description.members
         files = [file for each in members for file in each.files]
         self._graphs = dict(in_threads(lambda file: (file, open_graph(bundle.read(file))), files))
+        self._adaptations = [
+            (Ensemble.from_json(each.decider), Correction(**safetensors.numpy.load(bundle.read(each.correction))))
+            for each in self.description.adaptations
+        ]
         self._decoding = threading.Semaphore(cores())  # a large file's pixels take hundreds of megabytes
 
     def __repr__(self) -> str:
@@ -96,7 +110,7 @@ class Model:
             pixels = self._open(item)[1]
         except Unreadable as cause:
             raise InputError(f"{item.name}: {cause}.") from None
-        predicted = self.ensemble.decide(self.run(pixels)[0]).predicted[0]
+        predicted = self.ensemble.decide(self.run(pixels).logits).predicted[0]
         return self._heat(pixels, predicted if of is None else self.classes.index(of))
 
     def _answer(self, item: Item, with_heat_map: bool) -> Answer:
@@ -105,7 +119,7 @@ class Model:
             picture, pixels = self._open(item)
         except Unreadable as cause:
             return Answer(item.name, UNREADABLE, str(cause), refer=True if referral else None, refer_for=covered)
-        found = self.ensemble.outcomes(*self.run(pixels))
+        found = self.ensemble.outcomes(*self.run(pixels)[:2])
         status, predicted = str(found.statuses[0]), self.classes[found.predicted[0]]
         possible = [name for name, is_in in zip(self.classes, found.sets[0], strict=True) if is_in]
         is_explained = with_heat_map and status != UNLIKE
@@ -129,20 +143,34 @@ class Model:
             picture = decode(item.content(), preprocessing.least_side).image
             return picture.reduce(max(1, max(picture.size) // 512)), to_square(picture, preprocessing.size)
 
-    def run(self, pixels: np.ndarray, plain: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        """The members' logits and out-of-distribution scores, as members x 1 x values. With `plain`, from one view."""
-        image, logits, ood = as_input(pixels), [], []
-        for member in self.description.members:
-            (views,) = self._graphs[member.views].run(None, {"image": image}) if member.views and not plain else [image]
-            network, head = self._graphs[member.network], self._graphs[member.head]
-            features = (network.run(None, {"image": view[None]})[0] for view in views)
-            outputs = [head.run(None, {"features": each}) for each in features]
-            logits.append(np.mean([each[0] for each in outputs], axis=0, dtype=float))
-            ood.append(outputs[0][1])
-        return np.array(logits), np.array(ood, float)
+    def run(self, pixels: np.ndarray, plain: bool = False) -> Signals:
+        """With `plain`, from one view."""
+        return self.signals([self.features(member, pixels, plain) for member in self.description.members])
+
+    def features(self, member: MemberFiles, pixels: np.ndarray, plain: bool = False) -> np.ndarray:
+        """Views x width."""
+        image, network = as_input(pixels), self._graphs[member.network]
+        (views,) = self._graphs[member.views].run(None, {"image": image}) if member.views and not plain else [image]
+        return np.concatenate([network.run(None, {"image": view[None]})[0] for view in views])
+
+    def signals(self, by_member: list[np.ndarray]) -> Signals:
+        """From each member's `features` of one image."""
+        heads = [self._graphs[member.head] for member in self.description.members]
+        outputs = [
+            [head.run(None, {"features": view[None]}) for view in views]
+            for head, views in zip(heads, by_member, strict=True)
+        ]
+        logits = np.array([np.mean([view[0] for view in own], axis=0, dtype=float) for own in outputs])
+        ood, features = (
+            np.array([own[0][1] for own in outputs], float),
+            np.concatenate([each[:1] for each in by_member], 1),
+        )
+        for earlier, correction in self._adaptations:
+            logits, ood = correction(earlier.log_probabilities(logits), features)[None], earlier.ood_scores(ood)[None]
+        return Signals(logits, ood, features)
 
     def _heat(self, pixels: np.ndarray, of_class: int) -> np.ndarray:
-        logits = list(in_threads(lambda square: self.run(square, plain=True)[0], occluded(pixels)))
+        logits = list(in_threads(lambda square: self.run(square, plain=True).logits, occluded(pixels)))
         probabilities = self.ensemble.decide(np.concatenate(logits, axis=1)).probabilities
         return heat_of(log_odds(probabilities, of_class), len(pixels))
 

@@ -162,6 +162,17 @@ class Recipe(Table):
         goal = self.targets if self.decision == "f1_at_precision" else self.decision
         return Policy(goal, offsets=self.calibration == "temperature_and_offsets", ensemble=self.ensemble)
 
+    @property
+    def for_other_data(self) -> dict[str, Any]:
+        """The keys that a model folder keeps, so that it reads labels and sets thresholds as its study did."""
+        kept: dict[str, Any] = {
+            "positive": self.positive,
+            "classes": self.classes,
+            "referral.malignant": self.referral.malignant,
+        }
+        kept |= {"referral.sensitivity": self.referral.sensitivity, "decision": self.decision.partition("_at_")[0]}
+        return kept | {f"abstention.{name}": each for name, each in self.abstention.model_dump().items()}
+
     def to_toml(self) -> str:
         """`within_folds` is left out where it only follows `folds_by`, so that it follows it in the next study too."""
         recipe = self.with_analysis(within_folds=None) if self.analysis.within_folds == bool(self.folds_by) else self

@@ -2,10 +2,12 @@
 
 import re
 
+from skinfold.errors import counted
 from skinfold.model.bundle import Card
-from skinfold.report.sentences import findings, performance
+from skinfold.report.sentences import external, findings, performance
 from skinfold.report.templating import passages
-from skinfold.results.types import Study
+from skinfold.results.names import SYNTHETIC
+from skinfold.results.types import Adaptation, Study
 
 
 def model_card(study: Study) -> Card:
@@ -22,3 +24,29 @@ def card_markdown(card: Card) -> str:
     for heading, sentences in card.sections.items():
         parts += [f"## {heading}", "\n".join(f"- {text(each)}" for each in sentences)]
     return "\n\n".join(parts) + "\n"
+
+
+def adapted_card(result: Adaptation, original: Card) -> Card:
+    """The original's sections stay as a record of where the model came from. Its figures no longer apply."""
+    tested, run = result.tested(), result.provenance["run"]
+    counts = ", ".join(f'"{name}" {count:,}' for name, count in tested["label"].value_counts().items())
+    came_from = [
+        f'It was adapted from the model "{original.title}" (fingerprint {run["data_fingerprint"][:12]}), on '
+        f"{counted(len(tested), 'local photograph')} in {counted(tested['group'].nunique(), 'group')}: {counts}."
+    ]
+    came_from += [
+        f"Before that: {each}"
+        for key in ("Where it came from", "The model", "Data")
+        for each in original.sections.get(key, [])[: 1 if key == "The model" else None]
+    ]
+    limits = [each for each in original.sections.get("Limits", []) if "probabilities" not in each]
+    sections = {
+        "Where it came from": came_from,
+        "Measured performance": [*external.verdict(result), "These figures are from cross-validation at this clinic."],
+        "When it does not answer": performance.outcome_sentences(result),
+        "Limits": limits,
+        "Licences": original.sections.get("Licences", []),
+    }
+    cautions = [each for each in original.cautions if each == SYNTHETIC or each.startswith("Random weights")]
+    cautions = list(dict.fromkeys([*cautions, *findings.cautions(result)]))
+    return Card(title=f"{performance.title(result)}, adapted", cautions=cautions, sections=sections)

@@ -6,20 +6,34 @@ from typing import Any
 from skinfold.files import write_atomic
 from skinfold.report.card import model_card
 from skinfold.report.paper import write_paper
-from skinfold.report.sentences import audit, findings, performance as sentences, threats
-from skinfold.report.tables import checklist, data, folds, members, performance, use
+from skinfold.report.sentences import audit, external as external_sentences, findings, performance as sentences, threats
+from skinfold.report.tables import checklist, data, external, folds, members, performance, use
 from skinfold.report.templating import passages, templates
-from skinfold.results.types import Audit, Results, Scores, Study, Validation
+from skinfold.results.types import Adaptation, Audit, Results, Scores, Study, Validation
 
 # The first kind that fits gives the page, and the paragraphs of its methods.
 _PAGES: dict[type[Results], tuple[str, list[str]]] = {
     Study: ("study", ["grouping", "training", "decisions", "statistics"]),
     Validation: ("validation", ["validation", "statistics"]),
+    Adaptation: ("adaptation", ["adaptation", "statistics"]),
     Scores: ("imported", ["imported", "statistics"]),
     Audit: ("audit", ["grouping"]),
 }
-_SENTENCES = {"audit": audit, "findings": findings, "performance": sentences, "threats": threats}
-_TABLES = {"performance": performance, "use": use, "data": data, "folds": folds, "members": members}
+_SENTENCES = {
+    "external": external_sentences,
+    "audit": audit,
+    "findings": findings,
+    "performance": sentences,
+    "threats": threats,
+}
+_TABLES = {
+    "performance": performance,
+    "use": use,
+    "data": data,
+    "folds": folds,
+    "members": members,
+    "external": external,
+}
 
 
 def write_report(result: Results) -> None:

@@ -11,19 +11,28 @@ import pandas as pd
 from skinfold.files import write_atomic
 from skinfold.report.templating import templates
 from skinfold.results.names import SYNTHETIC
-from skinfold.results.types import Audit, Study
+from skinfold.results.types import Results, Scores
 
-_MOST_SUSPECTS = 200
+_MOST_CONFIDENT, _MOST_SUSPECTS = 12, 200
 
 
 def write_review(
-    result: Audit,
+    result: Results,
     images: pd.DataFrame,
-    links: pd.DataFrame,
+    links: pd.DataFrame | None,
     thumbnail: Callable[[str], bytes],
     heat_maps: dict[str, bytes],
 ) -> None:
     """`links` joins rows a and b of `images`, with kind, score, decision, conflict, joined, cluster and regions."""
+    data = None if links is None else _links(result, images, links, thumbnail)
+    caution = SYNTHETIC if result.is_synthetic else ""
+    errors = _errors(result, images, thumbnail, heat_maps) if isinstance(result, Scores) else {"confident": []}
+    write_atomic(result.review, templates.get_template("review.html").render(data=data, caution=caution, **errors))
+
+
+def _links(
+    result: Results, images: pd.DataFrame, links: pd.DataFrame, thumbnail: Callable[[str], bytes]
+) -> dict[str, Any]:
     links = links.assign(joined=links["joined"].fillna(0).astype(int), is_fixed=links["kind"].eq("identical"))
     links = links.sort_values(["joined", "conflict", "is_fixed", "score"], ascending=[False, False, True, True])
     rows, numbers = np.unique(links[["a", "b"]].to_numpy(int), return_inverse=True)
@@ -31,24 +40,22 @@ def write_review(
     regions = links.reindex(columns=["region_a", "region_b"]).astype(object).fillna("")
     a, b = numbers.reshape(-1, 2).T
     listed = links[["kind", "decision", "conflict", "joined", "cluster"]]
-    data = {
+    return {
         "study": result.provenance["data_fingerprint"],
         "images": shown.to_dict("records"),
         "links": listed.assign(a=a, b=b, score=links["score"].round(2), **regions).to_dict("records"),
         "thumbnails": {key: base64.b64encode(thumbnail(key)).decode() for key in shown["key"].unique()},
     }
-    caution = SYNTHETIC if result.is_synthetic else ""
-    errors = _errors(result, images, thumbnail, heat_maps) if isinstance(result, Study) else {"confident": []}
-    write_atomic(result.review, templates.get_template("review.html").render(data=data, caution=caution, **errors))
 
 
 def _errors(
-    study: Study, images: pd.DataFrame, thumbnail: Callable[[str], bytes], heat_maps: dict[str, bytes]
+    study: Scores, images: pd.DataFrame, thumbnail: Callable[[str], bytes], heat_maps: dict[str, bytes]
 ) -> dict[str, Any]:
     table = study.mistakes.sort_values("p_predicted", ascending=False, kind="stable").merge(
         images[["path", "key", "given_label"]]
     )
-    suspects = table[table["suspect"].eq(1) & ~table["path"].isin(heat_maps)]
+    confident = table.drop_duplicates("group")[:_MOST_CONFIDENT]
+    suspects = table[table["suspect"].eq(1)].drop(index=confident.index, errors="ignore")
 
     def shown(row: dict[str, Any]) -> dict[str, Any]:
         pictures = filter(None, [thumbnail(row["key"]), heat_maps.get(row["path"])])
@@ -58,7 +65,8 @@ def _errors(
         }
 
     return {
-        "confident": [shown(row) for row in table[table["path"].isin(heat_maps)].to_dict("records")],
+        "confident": [shown(row) for row in confident.to_dict("records")],
         "suspects": [shown(row) for row in suspects[:_MOST_SUSPECTS].to_dict("records")],
+        "has_heat_maps": bool(heat_maps),
         "more_suspects": max(0, len(suspects) - _MOST_SUSPECTS),
     }

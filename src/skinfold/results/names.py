@@ -1,10 +1,12 @@
 """The names and constants that the result tables share."""
 
 ENSEMBLE, MAJORITY, BASELINE = "ensemble", "majority", "baseline"
+ADAPTED, ORIGINAL_MODEL = "adapted", "original"
 CV, HOLDOUT, EXTERNAL = "cv", "holdout", "external"
 REPORTED, MOST_LIKELY, UNCALIBRATED, ONE_VIEW = "reported", "most_likely", "uncalibrated", "one_view"
 POOLED, MALIGNANT = "all", "any cancer"  # in place of a fold, and of a class
 FEW_GROUPS = 30
+FEW_TO_QUOTE = 10  # groups; a class with fewer is kept out of the headlines
 LEAST_TO_SHOW = 5  # groups; a value that fewer share may be a name, an id or a note
 MARGIN = 0.05  # what a sensitivity should be known to
 PROVENANCE = "provenance.json"

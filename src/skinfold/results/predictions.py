@@ -20,6 +20,7 @@ class Tested:
     """One fitted ensemble on `images` that it never saw. Their labels need not be among `classes`.
 
     `logits` and `ood` are members x images x values. `by_fold` has the fold models on the same images, if any.
+    With no `members` named, only the ensemble is scored.
     """
 
     split: str
@@ -41,7 +42,7 @@ class Tested:
 
     def arrays(self) -> dict[str, Predictions]:
         """Of each member, and of the ensemble, with all the images as one group."""
-        members = zip(self.members, self.ensemble.members, self.logits, strict=True)
+        members = zip(self.members, self.ensemble.members, self.logits, strict=False)
         decided = {name: readout(logits) for name, readout, logits in members}
         decided[ENSEMBLE] = self.ensemble.decide(self.logits)
         labels = pd.Index(self.classes).get_indexer(self.images["label"])

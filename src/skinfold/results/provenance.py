@@ -45,6 +45,19 @@ class Exported(TypedDict):
     failure: NotRequired[str]
 
 
+class Adapting(TypedDict):
+    """The `change` that was chosen, and that of each fold; and the groups that the referral threshold rests on."""
+
+    change: str
+    by_fold: list[str]
+    new_classes: list[str]
+    borrowed: list[str]
+    shares: dict[str, float] | None
+    cancers: int
+    cancers_needed: int
+    sensitivity_range: list[float] | None
+
+
 class Provenance(TypedDict, total=False):
     format: int
     versions: dict[str, str]
@@ -71,8 +84,10 @@ class Provenance(TypedDict, total=False):
     holdout_tests: int
     notes: list[str]
     model: Exported
-    # Of `validate`, and of `score`:
+    # Of `validate` and `adapt`:
     run: dict[str, Any]
+    adaptation: Adapting
+    # Of `score`:
     grouping: list[str]
     lead_by: str
 

@@ -22,8 +22,9 @@ _PAIRS = "score|label_conflict"
 _NUMBERS = "(?s)(?!(split|class|column|subgroup|metric|unit|rival|fixed|guarantee)$).*"
 
 
-def _table(file: str, numeric: str = "") -> Any:
-    return field(metadata={"file": file, "numeric": numeric})
+def _table(file: str, numeric: str = "", since: int = 1) -> Any:
+    """`numeric` matches the headings of the columns of numbers. Folders of a format before `since` lack the file."""
+    return field(metadata={"file": file, "numeric": numeric, "since": since})
 
 
 @dataclass(repr=False, eq=False)
@@ -45,6 +46,11 @@ class Results:
     @property
     def report(self) -> Path:
         return self.folder / "report.html"
+
+    @property
+    def review(self) -> Path:
+        """The page with photographs. Predictions that were made elsewhere have none."""
+        return self.folder / "review.html"
 
     @property
     def class_names(self) -> list[str]:
@@ -76,15 +82,20 @@ class Results:
 
     def checksums(self) -> dict[str, str]:
         """Of the tables' files as they are now."""
-        files = [each.metadata["file"] for each in fields(self) if each.metadata]
+        files = [
+            each.metadata["file"]
+            for each in fields(self)
+            if 0 < each.metadata.get("since", 0) <= self.provenance["format"]
+        ]
         return {file: hashlib.sha256((self.folder / file).read_bytes()).hexdigest()[:16] for file in files}
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        tables = {
-            f.name: read_csv(folder / f.metadata["file"], f.metadata["numeric"]) for f in fields(cls) if f.metadata
-        }
-        return cls(folder, json.loads((folder / PROVENANCE).read_bytes()), **tables)
+        provenance, tables = json.loads((folder / PROVENANCE).read_bytes()), {}
+        for name, about in ((each.name, each.metadata) for each in fields(cls) if each.metadata):
+            is_there = provenance["format"] >= about["since"]
+            tables[name] = read_csv(folder / about["file"], about["numeric"]) if is_there else pd.DataFrame()
+        return cls(folder, provenance, **tables)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {len(self.images):,} images in {self.folder}>"
@@ -98,10 +109,6 @@ class Audit(Results):
     shortcuts: pd.DataFrame = _table("tables/shortcuts.csv", "(?!cue).*")
     chains: pd.DataFrame = _table("tables/chains.csv", "score|group_size|joined")
     phash_pairs: pd.DataFrame = _table("tables/phash_pairs.csv", "(?!path).*")
-
-    @property
-    def review(self) -> Path:
-        return self.folder / "review.html"
 
 
 @dataclass(repr=False, eq=False)
@@ -183,7 +190,20 @@ class Study(Audit, ModelScores):
 
 
 @dataclass(repr=False, eq=False)
-class Validation(ModelScores):
+class External(ModelScores):
+    """Of a finished model, on images from elsewhere."""
+
     pairs: pd.DataFrame = _table("pairs.csv", _PAIRS)
     overlap: pd.DataFrame = _table("overlap.csv", "score")
+
+
+@dataclass(repr=False, eq=False)
+class Validation(External):
     contrast: pd.DataFrame = _table("tables/contrast.csv", "(?!on|metric).*")
+    shift: pd.DataFrame = _table("tables/shift.csv", "(?!kind|name|level).*", since=2)
+
+
+@dataclass(repr=False, eq=False)
+class Adaptation(External):
+    changes: pd.DataFrame = _table("tables/changes.csv", "(?!metric|subgroup).*")
+    learning_curve: pd.DataFrame = _table("tables/learning_curve.csv", _NUMBERS)

@@ -3,7 +3,7 @@
 from skinfold.images.store import square_view
 from skinfold.members.base import NotExported
 from skinfold.members.collection import Members
-from skinfold.model.bundle import DESCRIPTION, FOLDER, Bundle, Card, Description, MemberFiles, Preprocessing
+from skinfold.model.bundle import DESCRIPTION, FOLDER, Bundle, Card, Description, Home, MemberFiles, Preprocessing
 from skinfold.results.fits import SavedFits
 from skinfold.results.types import Study
 from skinfold.version import __version__
@@ -35,7 +35,7 @@ def export_members(study: Study, members: Members) -> list[MemberFiles] | None:
     return files
 
 
-def describe_model(study: Study, members: list[MemberFiles], card: Card) -> None:
+def describe_model(study: Study, members: list[MemberFiles], card: Card, home: Home) -> None:
     ensemble, size = SavedFits(study.folder).ensemble(study.provenance["final_model"]), study.recipe.image_size
     description = Description(
         skinfold=__version__,
@@ -45,5 +45,7 @@ def describe_model(study: Study, members: list[MemberFiles], card: Card) -> None
         decider=ensemble.only([study.recipe.backbones.index(each.name) for each in members]).to_json(),
         referral=study.referral_scope,
         card=card,
+        home=home,
+        settings=study.recipe.for_other_data,
     )
     Bundle(study.folder / FOLDER).finish(description)

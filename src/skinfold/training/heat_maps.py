@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from skinfold.images.store import square_view
-from skinfold.leakage.features import THUMBNAIL
+from skinfold.leakage.features import thumbnail
 from skinfold.members.collection import Members
 from skinfold.model.heat import heat_of, log_odds, occluded, overlay
 from skinfold.results.fits import SavedFits
@@ -34,7 +34,7 @@ def heat_maps(study: Study, cohort: Cohort, members: Members) -> dict[str, bytes
         probabilities = np.split(ensemble.decide(np.stack(logits)).probabilities, len(rows))
         for row, own in zip(rows.itertuples(), probabilities, strict=True):
             heat = heat_of(log_odds(own, classes.index(row.predicted)), size)
-            thumbnail = Image.open(io.BytesIO(store.get(THUMBNAIL, row.key)["jpeg"].tobytes()))
-            overlay(thumbnail, heat).save(jpeg := io.BytesIO(), "JPEG", quality=85)
+            picture = Image.open(io.BytesIO(thumbnail(store, row.key)))
+            overlay(picture, heat).save(jpeg := io.BytesIO(), "JPEG", quality=85)
             maps[row.path] = jpeg.getvalue()
     return maps

@@ -7,15 +7,17 @@ import numpy as np
 import pandas as pd
 
 from skinfold.errors import InputError
+from skinfold.files import digest
 from skinfold.images.store import ImageStore, square_view
 from skinfold.jobs.executor import Executor
 from skinfold.members.base import Images, Work
 from skinfold.members.collection import Members, find_members
-from skinfold.model.bundle import FOLDER, Bundle
+from skinfold.model.bundle import FOLDER, Bundle, MemberFiles
 from skinfold.model.predictor import Model
 from skinfold.progress import Progress
 from skinfold.recipe.settings import Recipe
 from skinfold.results.fits import SavedFits
+from skinfold.results.names import EXTERNAL
 from skinfold.results.predictions import Tested
 from skinfold.results.types import Study
 from skinfold.threads import in_threads
@@ -62,13 +64,22 @@ class SavedModels:
         return replace(tested[self.final], by_fold=[tested[fit] for fit in folds])
 
 
-def apply_graphs(model: Model, images: pd.DataFrame, split: str, store: ImageStore, progress: Progress) -> Tested:
-    """The final model alone, through its ONNX graphs."""
-    view, found = square_view(model.description.preprocessing.size), []
+def apply_graphs(
+    model: Model, images: pd.DataFrame, store: ImageStore, progress: Progress
+) -> tuple[Tested, np.ndarray]:
+    """A model folder on external images, without torch; and their features, which are cached for the next command."""
+    view, members, found = square_view(model.description.preprocessing.size), model.description.members, []
+
+    def features(member: MemberFiles, key: str) -> np.ndarray:
+        kind = f"graph-{digest(member.network.sha256, member.views and member.views.sha256)[:16]}"
+        if not (entry := store.cache.get(kind, key)):
+            store.cache.put(kind, key, entry := {"features": model.features(member, store.get(view, key)["rgb"])})
+        return entry["features"]
+
     with progress.bar("Applying the model", len(images)) as advance:
-        for each in in_threads(lambda key: model.run(store.get(view, key)["rgb"]), images["key"]):
+        for each in in_threads(lambda key: model.signals([features(one, key) for one in members]), images["key"]):
             found.append(each)
             advance(1)
-    logits, ood = (np.concatenate(each, axis=1) for each in zip(*found, strict=True))
-    names = [each.name for each in model.description.members]
-    return Tested(split, images, model.classes, names, model.ensemble, logits, ood)
+    logits, ood, rows = (np.concatenate(each, axis=-2) for each in zip(*found, strict=True))
+    names = [] if model.description.adaptations else [each.name for each in members]
+    return Tested(EXTERNAL, images, model.classes, names, model.ensemble, logits, ood), rows

@@ -12,6 +12,8 @@ from skinfold.errors import InputError, counted, quoted
 
 LabelMap = Callable[[set[str]], Mapping[str, str]]  # given the data's labels; "" leaves one out
 
+LEFT_OUT = " (left out)"  # after a label that the user has mapped to no class
+
 _LETTERS = {"y": "1", "t": "1", "n": "0", "f": "0"}
 
 
@@ -149,9 +151,7 @@ def for_a_model(labels: Labels, names: Sequence[str], kept: Sequence[str], posit
     has_rest = len(names) == 2 and spelling_key(names[0]) in (OTHER, f"{OTHER}s")
     classes = Classes(names, positive, names[1] * bool(positive.asked), names[0] * has_rest, may_take)
     found = classes.match(labels)
-    named = {
-        given: found.get(given) or usual_name(name) or f"{given} (left out)" for given, name in labels.names.items()
-    }
+    named = {given: found.get(given) or usual_name(name) or given + LEFT_OUT for given, name in labels.names.items()}
     return Resolution(labels, named, named, labels.notes)
 
 

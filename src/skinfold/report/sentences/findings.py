@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from skinfold.errors import counted, quoted
-from skinfold.report.sentences import performance
-from skinfold.results.names import CV, EXTERNAL, FEW_GROUPS, HOLDOUT, SYNTHETIC
-from skinfold.results.types import Audit, ModelScores, Results, Scores, Study, Validation
+from skinfold.report.sentences import external, performance
+from skinfold.results.names import FEW_GROUPS, SYNTHETIC
+from skinfold.results.types import Adaptation, Audit, External, ModelScores, Results, Scores, Study, Validation
 
 
 def main_findings(result: Scores) -> list[str]:
@@ -13,7 +13,16 @@ def main_findings(result: Scores) -> list[str]:
     if isinstance(result, Study):
         return [*performance.performance_sentences(result), *comparisons, *_naive(result)]
     if isinstance(result, Validation):
-        return [*performance.answer_sentences(result, "On external photographs"), *comparisons, *_external(result)]
+        found = performance.answer_sentences(result, "On external photographs")
+        return [*external.fall(result), *found, *comparisons, *external.against_the_run(result)]
+    if isinstance(result, Adaptation):
+        found = performance.answer_sentences(result, "On local photographs that it was not adapted on")
+        return [
+            *external.verdict(result),
+            *found,
+            *performance.comparison_sentences(result, with_models=False),
+            *external.overlap(result),
+        ]
     places = {split: f'In the split "{split}"' for split in result.predictions["split"].unique()}
     main = places.pop(result.main_split)
     found = performance.answer_sentences(result, main if places else "On these cases")
@@ -44,26 +53,6 @@ def _naive(study: Study) -> Iterator[str]:
     ) + (cause if max(auc["gain_ci_low"], accuracy["gain_ci_low"]) > 0 else "Here that is no clear gain.")
 
 
-def _external(result: Validation) -> Iterator[str]:
-    contrast = result.contrast.set_index(["on", "metric"])
-    for split in {CV, HOLDOUT} & set(result.contrast["on"]):
-        own, external = contrast.loc[split, "balanced_accuracy"], contrast.loc[EXTERNAL, "balanced_accuracy"]
-        yield (
-            f"On the classes present, balanced accuracy went from {own['value']:.1%} in the run's own test to "
-            f"{external['value']:.1%} here: a change of {-100 * own['gap']:+.1f} points "
-            f"({-100 * own['gap_ci_high']:+.1f} to {-100 * own['gap_ci_low']:+.1f})."
-        )
-    if overlap := result.classes["overlap"].sum():
-        accuracy = contrast["value"][:, "accuracy"]
-        yield (
-            f"{counted(overlap, 'original overlaps', 'originals overlap')} with the run's own data, and "
-            f"{'was' if overlap == 1 else 'were'} set aside. With the overlap left in, accuracy would have been "
-            f"{accuracy['with_overlap']:.1%} in place of {accuracy[EXTERNAL]:.1%}."
-        )
-    else:
-        yield "No image was found to overlap with the run's own data."
-
-
 def cautions(result: Results) -> Iterator[str]:
     """What a reader must know before trusting any number."""
     if result.is_synthetic:
@@ -84,8 +73,10 @@ def cautions(result: Results) -> Iterator[str]:
             f'"{groups.idxmin()}" has only {counted(groups.min(), "group")} (patients, lesions or sets of related '
             "images), so its figures are rough, and intervals on so few groups may be too narrow."
         )
-    if absent and isinstance(result, Validation):
+    if absent and isinstance(result, External):
         yield f"These data cannot show how well the model finds {quoted(absent)}: none is left to test."
+    if isinstance(result, External) and result.provenance["run"].get("overlap_checked", "all") != "all":
+        yield external.UNCHECKED
     if not isinstance(result, ModelScores):
         yield from _imported_cautions(result)
 

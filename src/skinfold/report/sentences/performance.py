@@ -5,8 +5,8 @@ import pandas as pd
 
 from skinfold.errors import counted
 from skinfold.report.formats import p_value
-from skinfold.results.names import BASELINE, CV, ENSEMBLE, HOLDOUT, MAJORITY, POOLED
-from skinfold.results.types import ModelScores, Results, Scores, Study
+from skinfold.results.names import BASELINE, CV, ENSEMBLE, FEW_TO_QUOTE, HOLDOUT, MAJORITY, POOLED
+from skinfold.results.types import Adaptation, ModelScores, Results, Scores, Study
 from skinfold.stats.intervals import LEAST_IN_A_FOLD, LEAST_OF_A_CLASS, small_folds
 from skinfold.stats.metrics import Predictions
 
@@ -14,6 +14,8 @@ LEVEL = 0.05
 
 
 def subject(result: Scores) -> str:
+    if isinstance(result, Adaptation):
+        return "the adapted model"
     return f"the {result.lead}" if result.lead in (ENSEMBLE, "model") else f'"{result.lead}"'
 
 
@@ -23,7 +25,10 @@ def answer_sentences(result: Scores, where: str) -> list[str]:
     auc, accuracy, majority = result.metric("auc"), result.metric("accuracy"), result.metric("accuracy", MAJORITY)
     recall = result.of_split(result.class_metrics).groupby(["model", "metric"]).get_group((result.lead, "recall"))
     recall = recall.set_index("class").dropna(subset="value")
-    best, worst, label = recall["value"].idxmax(), recall["value"].idxmin(), "95% interval "
+    quotable = recall["value"][tested.groupby("label")["group"].nunique().reindex(recall.index) >= FEW_TO_QUOTE]
+    quotable = quotable if len(quotable) > 1 else recall["value"]
+    best, worst, label = quotable.idxmax(), quotable.idxmin(), "95% interval "
+    of_those = f" of those with {FEW_TO_QUOTE} groups or more" * (len(quotable) < len(recall))
     if len(recall) == 1:
         found = f'recognised {_percent(recall.loc[best], label)} of the "{best}" images, the only class here'
     elif len(classes) == 2:
@@ -34,7 +39,8 @@ def answer_sentences(result: Scores, where: str) -> list[str]:
     else:
         found = (
             f'found {_percent(recall.loc[best], label)} of the "{best}" images, its best class, and '
-            f'{_percent(recall.loc[worst])} of "{worst}", its worst. Its macro F1 (the mean over classes) was '
+            f'{_percent(recall.loc[worst])} of "{worst}", its worst{of_those}. Its macro F1 '
+            "(the mean over classes) was "
             f"{with_interval(result.metric('f1'))}"
         )
     macro, commonest = "macro " * (len(classes) > 2), tested["label"].value_counts().idxmax()
@@ -101,12 +107,12 @@ def unscored_folds(result: Scores, split: str) -> list[int]:
     return small_folds(arrays, rows["fold"].fillna(0).to_numpy(int)) if result.is_within_folds else []
 
 
-def comparison_sentences(result: Scores) -> list[str]:
+def comparison_sentences(result: Scores, with_models: bool = True) -> list[str]:
     """Whether the primary model beats the next best model, a model that sees no image, and a recorded diagnosis."""
     pairs = result.of_split(result.comparisons)
     pairs = pairs[pairs["fold"].eq(POOLED) & pairs["model_a"].eq(result.lead) & pairs["test"].eq("bootstrap_auc")]
     pairs, name, sentences = pairs.dropna(subset="p").set_index("model_b").sort_values("statistic"), subject(result), []
-    for other in [*pairs.index.drop(BASELINE, errors="ignore")[:1], *pairs.index.intersection([BASELINE])]:
+    for other in [*pairs.index.drop(BASELINE, errors="ignore")[:with_models], *pairs.index.intersection([BASELINE])]:
         pair = pairs.loc[other]
         comparator = f'{"its best member" if isinstance(result, ModelScores) else "the best other model"}, "{other}"'
         if other == BASELINE:

@@ -6,7 +6,7 @@ from skinfold.errors import counted
 from skinfold.report.sentences.audit import grouping_sentences, shortcut_sentences
 from skinfold.report.sentences.performance import with_interval
 from skinfold.results.names import CV, HOLDOUT, MALIGNANT, MARGIN
-from skinfold.results.types import ModelScores, Scores, Study
+from skinfold.results.types import External, ModelScores, Scores, Study
 
 _PREVALENCE, _NOTABLE = 0.01, 0.03
 _METRICS = {"auc": "AUC", "balanced_accuracy": "balanced accuracy", "recall": "sensitivity"}
@@ -89,7 +89,7 @@ def _probabilities(result: Scores) -> Iterator[str]:
 
 
 def _data(result: Scores) -> Iterator[str]:
-    if suspects := result.mistakes["suspect"].sum():
+    if (suspects := result.mistakes["suspect"].sum()) and not isinstance(result, External):  # there, suspect the model
         yield f"It was wrong, yet at least 90% sure, on {counted(suspects, 'image')}. Check the labels in mistakes.csv."
     rows = result.of_split(result.sample_size).set_index("class").nlargest(1, "half_width")
     for row in rows[rows["half_width"].round(2) > MARGIN].itertuples():

@@ -4,7 +4,7 @@ from skinfold.report.formats import count, decimal
 from skinfold.report.sentences.audit import source_names
 from skinfold.report.tables.table import Cell, Table
 from skinfold.results.names import LEAST_TO_SHOW, TITLES
-from skinfold.results.types import Audit, Scores, Study, Validation
+from skinfold.results.types import Audit, Scores, Study
 
 _MOST_CLASSES = 8  # as columns
 
@@ -61,15 +61,6 @@ def naive_split(study: Study) -> Table:
         rows.append([TITLES[row.Index], Cell(decimal(row.honest), style="clear"), decimal(row.naive), *gain])
     headings = ["The ensemble's", "Split by group (reported)", "Split by image (naive)", "Difference", "95% interval"]
     return Table("What leakage would have cost", headings, rows)
-
-
-def run_overlap(result: Validation) -> Table:
-    counts = result.classes.set_index("class")
-    rows = counts.query("in_run == 1")[["images", "groups", "overlap"]].map(count).reset_index().to_numpy().tolist()
-    if len(outside := counts.query("in_run == 0")):
-        images, overlap = outside[["images", "overlap"]].sum().map(count)
-        rows.append(["Other labels or none, left out", f"({images})", "", overlap])
-    return Table("Overlap with the run", ["Class", "Originals tested", "Groups", "Set aside as overlap"], rows)
 
 
 def _share(part: int, whole: int) -> tuple[str, str]:

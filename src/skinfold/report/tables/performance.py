@@ -3,15 +3,8 @@
 from skinfold.report.formats import count, decimal, p_value
 from skinfold.report.sentences.performance import LEVEL
 from skinfold.report.tables.table import Cell, Table, emphasised, estimates, interval, model_name
-from skinfold.results.names import CV, EXTERNAL, FEW_GROUPS, HOLDOUT, MAJORITY, POOLED, TITLES
-from skinfold.results.types import Scores, Validation
-
-_TESTS = {
-    EXTERNAL: "External, without overlap",
-    "with_overlap": "External, with the overlap left in",
-    CV: "The run's cross-validation, on these classes",
-    HOLDOUT: "The run's holdout, on these classes",
-}
+from skinfold.results.names import FEW_GROUPS, MAJORITY, POOLED, TITLES
+from skinfold.results.types import Scores
 
 
 def main_results(result: Scores, split: str) -> Table:
@@ -85,19 +78,6 @@ def by_subgroup(result: Scores, split: str) -> Table:
         heading = Cell(name, ("small",), style="small") if own["small"].any() else name
         rows.append([heading, count(images), count(groups), *estimates(own, metrics)])
     return Table("Results by subgroup", ["Subgroup", "Images", "Groups", *metrics], rows)
-
-
-def against_the_run(result: Validation) -> Table:
-    metrics = ["accuracy", "balanced_accuracy", "f1", "auc", "ece"]
-    rows: list[list[Cell | str]] = []
-    for test, own in result.contrast.groupby("on", sort=False):
-        if test != "with_overlap" or result.classes["overlap"].sum():
-            rows.append([emphasised(_TESTS[test], not rows), count(own["images"].iloc[0]), *estimates(own, metrics)])
-        if test in (CV, HOLDOUT):
-            gaps = own.set_index("metric").loc[metrics, ["gap", "gap_ci_low", "gap_ci_high"]].map(decimal).to_numpy()
-            cells = [Cell(gap, () if gap == "undefined" else (f"{low} to {high}",)) for gap, low, high in gaps]
-            rows.append(["The run's minus the external", "", *cells])
-    return Table("Against the run's own estimate", ["The ensemble", "Images", *metrics], rows)
 
 
 def _by_model(caption: str, result: Scores, split: str, metrics: list[str]) -> Table:

@@ -54,7 +54,7 @@ def data_tables(
     }
 
 
-def score_tables(everything: Tested, cohort: Cohort, study: Study, recipe: Recipe) -> dict[str, pd.DataFrame]:
+def score_tables(everything: Tested, cohort: Cohort, study: Study | None, recipe: Recipe) -> dict[str, pd.DataFrame]:
     clean = everything.only(everything.images["role"].ne(OVERLAP).to_numpy())
     scored = clean.scored
     referrals = referral_rows(prediction_table(clean), clean.outcomes(), clean.ensemble.referral, clean.classes)
@@ -72,9 +72,8 @@ def score_tables(everything: Tested, cohort: Cohort, study: Study, recipe: Recip
     has_overlap = len(everything.scored.images) > len(scored.images)
     with_overlap = estimated(prediction_table(everything.scored)) if has_overlap else external
     compared = {"external": external, "with_overlap": with_overlap}
-    split = HOLDOUT if len(study.tested(HOLDOUT)) else CV  # the holdout tested this very model
-    if len(internal := study.tested(split)[lambda rows: rows["label"].isin(scored.images["label"])]):
-        compared[split] = estimated(internal)
+    if study and len(internal := study.tested()[lambda rows: rows["label"].isin(scored.images["label"])]):
+        compared[study.main_split] = estimated(internal)
     contrast = pd.concat([table.assign(on=name) for name, table in compared.items()], ignore_index=True)
     return tables | {"contrast": _with_gaps(contrast[["on", *_CONTRASTED]])}
 

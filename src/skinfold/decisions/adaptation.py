@@ -1,0 +1,134 @@
+"""Adapting a model to a clinic: choosing a correction by cross-validation, and fitting its thresholds again."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from skinfold.decisions.abstention import Abstention, AbstentionSettings, conformal_quantile, fewest_for, one_of_each
+from skinfold.decisions.calibration import Calibration
+from skinfold.decisions.correction import CHANGES, UNCHANGED, Basis, Change, Correction, fit_change
+from skinfold.decisions.ensemble import Ensemble, Readout
+from skinfold.decisions.referral import Referral
+from skinfold.decisions.rule import Goal, fit_class_weights
+
+OUTSIDE = -1  # the label of a diagnosis that is none of the classes
+
+_ROBUST_SDS = 4.0  # above the median OOD score; a stray picture among the local ones must not set the threshold
+
+
+@dataclass(frozen=True)
+class Local:
+    """A clinic's images as the model sees them, with their class numbers and group numbers."""
+
+    log_p: np.ndarray
+    features: np.ndarray
+    ood: np.ndarray
+    labels: np.ndarray
+    is_cancer: np.ndarray
+    groups: np.ndarray
+
+    def only(self, wanted: np.ndarray) -> "Local":
+        return Local(*(each[wanted] for each in vars(self).values()))
+
+
+@dataclass(frozen=True)
+class Adapted:
+    """`ensemble` has one member, whose logits are the corrected ones."""
+
+    change: Change
+    correction: Correction
+    ensemble: Ensemble
+
+    def logits(self, local: Local) -> np.ndarray:
+        return self.correction(local.log_p, local.features)[None]
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """`cancers` are the classes to refer, and `shares` gives the clinic's true class shares from the sample's.
+
+    `folds` takes labels and groups, and gives each row a fold. Unless it `can_refer`, every image is referred.
+    """
+
+    original: Ensemble
+    classes: int
+    cancers: list[int]
+    can_refer: bool
+    goal: Goal
+    sensitivity: float
+    abstention: AbstentionSettings
+    folds: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    shares: Callable[[np.ndarray], np.ndarray] | None = None
+
+    def fit(self, local: Local) -> Adapted:
+        basis, folds = Basis.of(local.features), self.folds(local.labels, local.groups)
+        changes = [each for each in CHANGES if each.name != UNCHANGED or self.classes == local.log_p.shape[1]]
+        targets, held_out = self.targets(local), np.empty((len(changes), len(local.labels), self.classes))
+        for out in (folds == each for each in np.unique(folds)):
+            for number, change in enumerate(changes):
+                fitted = fit_change(change, local.log_p[~out], basis.scores[~out], targets[~out])
+                held_out[number, out] = fitted(local.log_p[out], basis.scores[out])
+        best = _chosen(changes, -(log_softmax(held_out, axis=2) * targets).sum(axis=2), local.groups)
+        correction = basis.correction(fit_change(changes[best], local.log_p, basis.scores, targets))
+        return Adapted(changes[best], correction, self._ensemble(local, held_out[best]))
+
+    def targets(self, local: Local) -> np.ndarray:
+        """A group counts once for each of its classes, however many images it has."""
+        marks = local.labels[:, None] == np.arange(self.classes)
+        cells = np.unique(local.groups * (self.classes + 1) + local.labels, return_inverse=True)[1]
+        return marks / np.bincount(cells)[cells, None]
+
+    def _ensemble(self, local: Local, logits: np.ndarray) -> Ensemble:
+        """Its rules, from out-of-fold logits."""
+        is_known, none = local.labels != OUTSIDE, Calibration.none(self.classes)
+        sample = softmax(logits[is_known], axis=1).mean(axis=0)
+        ratios = self.shares(sample) / sample if self.shares else np.ones(self.classes)
+        calibration = Calibration(1.0, np.log(ratios))
+        stated = np.exp(calibration.log_probabilities(logits))
+        # The decision rule is for the clinic's population, so each row stands for as many cases as it would be there.
+        known, labels = stated[is_known], local.labels[is_known]
+        reach = ratios[labels].cumsum() / ratios[labels].sum()
+        rows = np.searchsorted(reach, np.linspace(0, 1, 20 * len(labels), endpoint=False), "right")
+        readout = Readout(calibration, fit_class_weights(known[rows], labels[rows], self.goal))
+        ensemble = Ensemble([Readout(none, np.ones(self.classes))], readout, "log_probabilities", np.ones(1))
+        return replace(ensemble, referral=self._referral(local, stated), abstention=self._abstention(local, stated))
+
+    def _referral(self, local: Local, stated: np.ndarray) -> Referral | None:
+        rule = Referral(self.cancers, 0.0)
+        if self.can_refer and local.is_cancer.any():
+            groups = local.groups[local.is_cancer]
+            risks = rule.risk(stated)[local.is_cancer][one_of_each(groups, 0 * groups, 0)]
+            rule = replace(rule, threshold=conformal_quantile(risks, 1 - self.sensitivity, risks.min()))
+        return rule if self.cancers else None
+
+    def _abstention(self, local: Local, stated: np.ndarray) -> Abstention:
+        assert self.original.abstention
+        miss, old = 1 - self.abstention.coverage, self.original.abstention
+        chosen = one_of_each(local.groups, local.labels + 1, 0)
+        thresholds, before = [], np.exp(local.log_p)
+        for each in range(self.classes):
+            own = stated[chosen[local.labels[chosen] == each], each]
+            if len(own) >= fewest_for(miss) or each >= before.shape[1]:
+                thresholds.append(conformal_quantile(own, miss, own.min(initial=1)))
+            else:  # the original's, moved as the odds of this class have moved
+                thresholds.append(_moved(old.conformal_thresholds[each], before[:, each], stated[:, each]))
+        share, median = self.abstention.unlike / local.ood.shape[1], np.median(local.ood, axis=0)
+        highest = median + _ROBUST_SDS * 1.4826 * np.median(np.abs(local.ood - median), axis=0)
+        local_ones = [-conformal_quantile(-scores, share, -scores.max()) for scores in local.ood.T]
+        return Abstention(thresholds, np.maximum(old.ood_thresholds, np.minimum(local_ones, highest)).tolist())
+
+
+def _chosen(changes: list[Change], losses: np.ndarray, groups: np.ndarray) -> int:
+    """The change with the least loss (changes x rows). The model stays as it is unless that gain is over its error."""
+    best = int(losses.sum(axis=1).argmin())
+    gains = np.bincount(np.unique(groups, return_inverse=True)[1], losses[0] - losses[best])
+    is_clear = gains.mean() > gains.std(ddof=1) / np.sqrt(len(gains))
+    return best if is_clear or changes[0].name != UNCHANGED else 0
+
+
+def _moved(threshold: float, before: np.ndarray, after: np.ndarray) -> float:
+    """A class that was in every set, for want of cases at home, is now in those where it is not ruled out."""
+    shift = np.log(after.mean() / max(before.mean(), 1e-12))
+    return float(max(threshold * np.exp(shift), after.mean()))
