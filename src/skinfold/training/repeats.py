@@ -40,7 +40,8 @@ class Repeats:
         for training in (each.split.training for each in self.by_fold):
             parts = assign_folds(training.labels, keys[training.rows], _PARTS, self.recipe.seed)
             for taken, own in sets.items():
-                own.append(training.only(parts < taken))
+                part = training.only(parts < taken)  # it may lie in one of the training set's inner folds
+                own.append(replace(part, inner=assign_folds(part.labels, keys[part.rows], 2, self.recipe.seed)))
         shares = [n for n in _TAKEN if all(len(set(each.labels)) == len(self.cohort.classes) for each in sets[n])]
         tested = self._refitted({taken: sets[taken] for taken in shares}, folder) | {_PARTS: self.by_fold}
         for taken, by_fold in tested.items() if self.members.are_cross_fitted else ():
