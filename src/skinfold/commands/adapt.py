@@ -128,7 +128,7 @@ def _check_size(images: pd.DataFrame, groups: np.ndarray, classes: list[str]) ->
     if (count := len(set(groups[known.index]))) < FEWEST_GROUPS:
         raise InputError(
             f"These data have {counted(count, 'independent group')} (patients or lesions) of the model's classes. "
-            f"Adapting needs at least {FEWEST_GROUPS}, and about 100 work well. To test the model as it is, use validate."
+            f"Adapting needs at least {FEWEST_GROUPS}, and about 100 work well. To only test it, use validate."
         )
     if images["label"][images["label"].ne("")].nunique() < 2:
         raise InputError(f"All the images are {quoted(known['label'].unique())}. Adapting needs two classes or more.")

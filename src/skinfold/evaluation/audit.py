@@ -6,6 +6,7 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 
+from skinfold.datasets.institutions import institution_column
 from skinfold.datasets.manifest import FIXED, own_columns
 from skinfold.images.store import ImageStore
 from skinfold.leakage.groups import AUGMENTED, CONFLICT, COPY, ORIGINAL, labels_conflict
@@ -102,7 +103,8 @@ def shortcut_table(cohort: Cohort, recipe: Recipe) -> pd.DataFrame:
     rows = []
     if len(classes) > 1 and images.groupby("label")["fold"].nunique().min() > 1:
         folds, group = images["fold"].to_numpy(int), images["group"].factorize(sort=True)[0]
-        for cue, guess in shortcut_guesses(images, labels, folds, recipe.seed).items():
+        institutions = institution_column(own_columns(images))
+        for cue, guess in shortcut_guesses(images, institutions, labels, folds, recipe.seed).items():
             predictions = Predictions(labels, guess.argmax(axis=1), guess, group, strata_of(images, recipe.analysis))
             auc = estimate(predictions, folds, min(recipe.resamples, 400))["auc", None]
             rows.append((cue, auc.value, auc.ci_low, auc.ci_high))

@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 
 
-def shortcut_guesses(images: pd.DataFrame, labels: np.ndarray, folds: np.ndarray, seed: int) -> dict[str, np.ndarray]:
+def shortcut_guesses(
+    images: pd.DataFrame, institutions: pd.Series | None, labels: np.ndarray, folds: np.ndarray, seed: int
+) -> dict[str, np.ndarray]:
     """Out-of-fold class probabilities from each cue alone. A cue that never varies is left out."""
     from sklearn.ensemble import ExtraTreesClassifier  # a second to import, which a refusal need not wait for
 
@@ -15,6 +17,10 @@ def shortcut_guesses(images: pd.DataFrame, labels: np.ndarray, folds: np.ndarray
         "file type": pd.get_dummies(images["format"]).to_numpy(float),
         "border colour": np.column_stack([border, np.diff(border)]),
     }
+    if institutions is not None:
+        cues["institution"] = pd.get_dummies(institutions).to_numpy(float)
+    if images["source"].nunique() == labels.max() + 1 == len(set(zip(images["source"], labels, strict=True))):
+        del cues["source"]  # each class was given as a folder of its own
     guesses = {}
     for name, values in cues.items():
         if (values == values[0]).all():

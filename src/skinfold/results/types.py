@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -16,15 +17,18 @@ from skinfold.recipe.settings import Recipe
 from skinfold.results.names import MAJORITY, PROVENANCE, SYNTHETIC
 from skinfold.results.provenance import Provenance
 
+INSTITUTION_COLUMNS = ["institution", "images", "groups", "auc", "ci_low", "ci_high", "cv_auc"]
+SHIFT_COLUMNS = ["kind", "name", "level", "groups", "home", "here", "ci_low", "ci_high"]
+
 _WORDED_SETTINGS = "normalise|sampler|optimiser|schedule|loss|monitor"
 _ESTIMATES = "value|ci_low|ci_high|fold_mean|fold_sd"
 _PAIRS = "score|label_conflict"
 _NUMBERS = "(?s)(?!(split|class|column|subgroup|metric|unit|rival|fixed|guarantee)$).*"
 
 
-def _table(file: str, numeric: str = "", since: int = 1) -> Any:
-    """`numeric` matches the headings of the columns of numbers. Folders of a format before `since` lack the file."""
-    return field(metadata={"file": file, "numeric": numeric, "since": since})
+def _table(file: str, numeric: str = "", columns: Sequence[str] = ()) -> Any:
+    """`numeric` matches the headings of its numbers. A table that format 1 lacked names its `columns`."""
+    return field(metadata={"file": file, "numeric": numeric, "columns": columns})
 
 
 @dataclass(repr=False, eq=False)
@@ -82,19 +86,19 @@ class Results:
 
     def checksums(self) -> dict[str, str]:
         """Of the tables' files as they are now."""
-        files = [
-            each.metadata["file"]
-            for each in fields(self)
-            if 0 < each.metadata.get("since", 0) <= self.provenance["format"]
-        ]
+        files = [each.metadata["file"] for each in fields(self) if each.metadata]
         return {file: hashlib.sha256((self.folder / file).read_bytes()).hexdigest()[:16] for file in files}
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         provenance, tables = json.loads((folder / PROVENANCE).read_bytes()), {}
         for name, about in ((each.name, each.metadata) for each in fields(cls) if each.metadata):
-            is_there = provenance["format"] >= about["since"]
-            tables[name] = read_csv(folder / about["file"], about["numeric"]) if is_there else pd.DataFrame()
+            is_there = provenance["format"] > 1 or not about["columns"]
+            tables[name] = (
+                read_csv(folder / about["file"], about["numeric"])
+                if is_there
+                else pd.DataFrame(columns=about["columns"])
+            )
         return cls(folder, provenance, **tables)
 
     def __repr__(self) -> str:
@@ -187,6 +191,7 @@ class Study(Audit, ModelScores):
     networks: pd.DataFrame = _table("tables/networks.csv", "(?!model|timm|family).*")
     naive: pd.DataFrame = _table("tables/naive_split.csv", "(?!metric).*")
     learning_curve: pd.DataFrame = _table("tables/learning_curve.csv", _NUMBERS)
+    institutions: pd.DataFrame = _table("tables/institutions.csv", "(?!institution).*", INSTITUTION_COLUMNS)
 
 
 @dataclass(repr=False, eq=False)
@@ -200,7 +205,7 @@ class External(ModelScores):
 @dataclass(repr=False, eq=False)
 class Validation(External):
     contrast: pd.DataFrame = _table("tables/contrast.csv", "(?!on|metric).*")
-    shift: pd.DataFrame = _table("tables/shift.csv", "(?!kind|name|level).*", since=2)
+    shift: pd.DataFrame = _table("tables/shift.csv", "(?!kind|name|level).*", SHIFT_COLUMNS)
 
 
 @dataclass(repr=False, eq=False)

@@ -18,6 +18,7 @@ from skinfold.results.provenance import FORMAT, Provenance, hardware
 from skinfold.splits.cohort import Cohort
 from skinfold.splits.training_sets import FINAL, Split, for_tuning, make_splits
 from skinfold.training.ensembles import FittedSplit, best_on_validation
+from skinfold.training.institutions import institution_table
 from skinfold.training.repeats import Repeats
 from skinfold.training.saved import SavedModels
 from skinfold.training.tables import training_tables
@@ -71,6 +72,7 @@ def train(cohort: Cohort, recipe: Recipe, members: Members, root: Path, executor
     final = FINAL if FINAL in fits else best_on_validation(by_fold, recipe).split.name
     repeats = Repeats(by_fold, cohort, recipe, members, images, executor)
     tables = {"learning_curve": repeats.learning_curve(root / "curve"), "naive": repeats.naive_split(root / "naive")}
+    tables["institutions"] = institution_table(repeats, root / "institutions")
 
     tested = [each.tested(cohort, recipe.backbones) for each in by_fold]
     predictions, holdout = [prediction_table(*tested)], None

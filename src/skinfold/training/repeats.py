@@ -1,4 +1,4 @@
-"""The cross-validation again: on fewer groups for the learning curve, and by image to show what leakage would claim."""
+"""The cross-validation again: on fewer groups for the learning curve, and by image to show what leakage claims."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,7 +24,7 @@ _PARTS, _TAKEN = 8, (1, 2, 4)
 
 @dataclass(frozen=True)
 class Repeats:
-    """Both tables are empty where a member is too slow to fit again."""
+    """The tables are empty where a member is too slow to fit again."""
 
     by_fold: list[FittedSplit]
     cohort: Cohort

@@ -21,7 +21,7 @@ from skinfold.stats.curves import confusion
 from skinfold.stats.metrics import Predictions, measure
 from skinfold.training.ensembles import FittedSplit
 
-TRAINING_TABLES = ("fold_metrics", "choices", "epochs", "trials", "networks", "naive", "learning_curve")
+TRAINING_TABLES = ("fold_metrics", "choices", "epochs", "trials", "networks", "naive", "learning_curve", "institutions")
 
 _OF_MEMBERS = {
     "epochs": ["fit", "model", "epoch", "stage", "rate", "loss", *SCORES],

@@ -62,7 +62,7 @@ def _changes(
     attributes: pd.DataFrame,
     resamples: int,
 ) -> pd.DataFrame:
-    """Each has a row an image, with its probabilities, outcome and referral. Scores are of the `old` classes' images."""
+    """Each has every image's probabilities, outcome and referral. Scores are of the images of `old` classes."""
     is_old, rows = after["label"].isin(old).to_numpy(), []
     likeliest = [as_arrays(each[is_old], classes) for each in (after, before)]
     found = compare(

@@ -8,10 +8,8 @@ from skinfold.decisions.correction import CHANGES, RECALIBRATED, fit_change
 from skinfold.evaluation.subgroups.levels import levels_of
 from skinfold.model.bundle import Home
 from skinfold.results.predictions import as_arrays
-from skinfold.results.types import ModelScores
+from skinfold.results.types import SHIFT_COLUMNS, ModelScores
 from skinfold.splits.stratify import assign_folds
-
-COLUMNS = ["kind", "name", "level", "groups", "home", "here", "ci_low", "ci_high"]
 
 _ROLES = {Role.AGE: "age", Role.SEX: "sex", Role.SKIN_TYPE: "skin type", Role.BODY_SITE: "body site"}
 
@@ -58,8 +56,8 @@ def shift_table(result: ModelScores, home: Home | None, attributes: pd.DataFrame
         parts = {"class mix": home.metrics["accuracy"] - expected, "calibration": regained}
         parts["the rest"] = expected - actual - regained
         rows += [("cause", name, "", None, None, each) for name, each in parts.items()]
-    table = pd.DataFrame([[*row, *[None] * (len(COLUMNS) - len(row))] for row in rows], columns=COLUMNS)
-    return table.astype(dict.fromkeys(COLUMNS[3:], float))
+    table = pd.DataFrame([[*row, *[None] * (len(SHIFT_COLUMNS) - len(row))] for row in rows], columns=SHIFT_COLUMNS)
+    return table.astype(dict.fromkeys(SHIFT_COLUMNS[3:], float))
 
 
 def _figures(result: ModelScores) -> pd.DataFrame:

@@ -93,14 +93,14 @@ def against_the_run(result: Validation) -> Iterator[str]:
         )
     yield from overlap(result)
     if result.classes["overlap"].sum():
-        accuracy = contrast["value"][:, "accuracy"]
-        yield f"With the overlap left in, accuracy would have been {accuracy['with_overlap']:.1%} in place of {accuracy[EXTERNAL]:.1%}."
+        left_in, without = contrast["value"][:, "accuracy"][["with_overlap", EXTERNAL]]
+        yield f"With the overlap left in, accuracy would have been {left_in:.1%} in place of {without:.1%}."
 
 
 def overlap(result: External) -> Iterator[str]:
     if count := result.classes["overlap"].sum():
-        was = "was" if count == 1 else "were"
-        yield f"{counted(count, 'original overlaps', 'originals overlap')} with the run's own data, and {was} set aside."
+        was, overlap = "was" if count == 1 else "were", counted(count, "original overlaps", "originals overlap")
+        yield f"{overlap} with the run's own data, and {was} set aside."
     elif result.provenance["run"].get("overlap_checked", "all") == "all":
         yield "No image was found to overlap with the run's own data."
 
@@ -118,7 +118,7 @@ def verdict(result: Adaptation) -> Iterator[str]:
     yield _CHANGES[how["change"]] + " Its decision rule and its thresholds were set again on these photographs."
     if "referral_recall" in changes.index:
         found = changes.loc["referral_recall"]
-        yield f"It referred {found['after']:.1%} of the cancers, against {found['before']:.1%} before ({_points(found)})."
+        yield f"It referred {found['after']:.1%} of cancers, against {found['before']:.1%} before ({_points(found)})."
     yield from promise(result)
     yield from limits(result)
 
@@ -141,10 +141,10 @@ def promise(result: Adaptation) -> Iterator[str]:
 def limits(result: Adaptation) -> Iterator[str]:
     how = result.provenance["adaptation"]
     if how["new_classes"]:
-        yield f"The original model lacked {quoted(how['new_classes'])}, which it has now learnt from these photographs alone."
+        yield f"The original model lacked {quoted(how['new_classes'])}, which it has now learnt from these images."
     if how["borrowed"]:
         yield (
-            f"There were too few local cases of {quoted(how['borrowed'], 20)} to set thresholds on. For those the model "
+            f"There were too few local cases of {quoted(how['borrowed'], 20)} to set thresholds on. For those it "
             "borrows from the original, and its prediction sets may miss them more often than they aim to."
         )
     if shares := how["shares"]:
@@ -152,8 +152,9 @@ def limits(result: Adaptation) -> Iterator[str]:
         yield f"Its probabilities are for a clinic with these class shares: {listed}."
     else:
         yield (
-            "Its probabilities are for the mix of classes in these diagnosed photographs. If those are mostly biopsies, "
-            "cancer is rarer among all patients and its probability is too high; give the true mix with --shares."
+            "Its probabilities are for the mix of classes in these diagnosed photographs. If those are mostly "
+            "biopsies, cancer is rarer among all patients and its probability is too high; give the true mix "
+            "with --shares."
         )
 
 
@@ -165,10 +166,11 @@ def more_labels(result: Adaptation) -> str:
     else:
         bought = (
             f"The second half of these labels lowered the log loss by {gain:.3f}, and changed accuracy by "
-            f"{100 * (whole['accuracy'] - half['accuracy']):+z.1f} points. Another {groups:,} would probably add somewhat less"
+            f"{100 * (whole['accuracy'] - half['accuracy']):+z.1f} points. "
+            f"Another {groups:,} would probably add somewhat less"
         )
     return f"{bought}. Twice as many would make every interval about 30% narrower."
 
 
 def _points(row: pd.Series) -> str:
-    return f"a change of {100 * row['difference']:+z.1f} points, {100 * row['ci_low']:+z.1f} to {100 * row['ci_high']:+z.1f}"
+    return "a change of {:+z.1f} points, {:+z.1f} to {:+z.1f}".format(*100 * row[["difference", "ci_low", "ci_high"]])

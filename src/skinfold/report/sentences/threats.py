@@ -23,7 +23,19 @@ def _design(study: Study) -> Iterator[str]:
         folds, held = study.metric(name, split=CV)["value"], study.metric(name, split=HOLDOUT)
         if held["ci_high"] < folds:
             yield f"On the holdout its {_METRICS[name]} fell from {folds:.3f} to {with_interval(held)}."
-    if not study.recipe.holdout_by and not study.recipe.folds_by:
+    left_out = study.institutions.query("institution != ''")
+    for row in left_out.loc[(left_out["auc"] - left_out["cv_auc"]).nsmallest(1).index].itertuples():
+        yield (
+            f"It {'may not travel' if row.ci_high < row.cv_auc else 'showed no clear fall at another institution'}: "
+            f"with institution {row.institution} left out of training, the AUC there was {row.auc:.3f} "
+            f"({row.ci_low:.3f} to {row.ci_high:.3f}), against {row.cv_auc:.3f} in cross-validation."
+        )
+    for row in study.institutions.query("institution == '' and ci_low > 0.6").itertuples():
+        yield (
+            f"Its features tell the institutions apart (AUC {row.auc:.2f}), so it can learn where a photograph was "
+            "taken in place of what it shows."
+        )
+    if not study.recipe.holdout_by and not study.recipe.folds_by and left_out.empty:
         yield "Nothing here tests another clinic or camera, where it may score lower. The validate command tests that."
     yield from shortcut_sentences(study, only_telling=True)
     yield from grouping_sentences(study, named=False)

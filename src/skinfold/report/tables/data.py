@@ -2,7 +2,7 @@
 
 from skinfold.report.formats import count, decimal
 from skinfold.report.sentences.audit import source_names
-from skinfold.report.tables.table import Cell, Table
+from skinfold.report.tables.table import Cell, Table, interval
 from skinfold.results.names import LEAST_TO_SHOW, TITLES
 from skinfold.results.types import Audit, Scores, Study
 
@@ -61,6 +61,15 @@ def naive_split(study: Study) -> Table:
         rows.append([TITLES[row.Index], Cell(decimal(row.honest), style="clear"), decimal(row.naive), *gain])
     headings = ["The ensemble's", "Split by group (reported)", "Split by image (naive)", "Difference", "95% interval"]
     return Table("What leakage would have cost", headings, rows)
+
+
+def institutions(study: Study) -> Table:
+    rows = [
+        [row["institution"], count(row["images"]), count(row["groups"]), interval(row, "auc"), decimal(row["cv_auc"])]
+        for _, row in study.institutions.query("institution != ''").iterrows()
+    ]
+    headings = ["Institution", "Images", "Groups", "AUC when left out", "AUC in cross-validation"]
+    return Table("Each institution left out", headings, rows)
 
 
 def _share(part: int, whole: int) -> tuple[str, str]:
