@@ -52,10 +52,35 @@ def test_ood_finds_far_pictures_and_plain_ones_that_lie_towards_the_decoys():
         features = spread * (random.normal(size=(count, 20)) @ mixing + random.normal(size=(count, 600)))
         return (features + shift * towards).astype(np.float32)
 
-    fitted = fit_ood_scorer(drawn(400), drawn(24, 0.3, 2))
+    fitted = fit_ood_scorer(drawn(400), np.arange(400) % 5, drawn(24, 0.3, 2), drawn(0))
     limits = np.quantile(fitted.of(drawn(400)), 0.985, axis=0)
-    assert (fitted.of(drawn(100, spread=1.5)) > limits).mean(axis=0)[0] > 0.95
+    assert (fitted.of(drawn(100, spread=2)) > limits).mean(axis=0)[0] > 0.95
     assert (fitted.of(drawn(100, spread=0.3, shift=0.6)) > limits).mean(axis=0).tolist() == [0, 1]
+
+
+def test_ood_ignores_what_saving_a_file_again_changes():
+    random = np.random.default_rng(0)
+    own, fresh, decoys = random.normal(size=(3, 400, 600)).astype(np.float32)
+    blur = random.normal(size=600).astype(np.float32)
+    changes = random.uniform(-1, 1, (48, 1)).astype(np.float32) * blur
+
+    def declined(file_changes):
+        fitted = fit_ood_scorer(own, np.arange(400) % 5, decoys[:24] + blur + 1, file_changes)
+        return (fitted.of(fresh + blur) > np.quantile(fitted.of(fresh), 0.985, axis=0)).any(axis=1).mean()
+
+    assert declined(changes[:0]) > 0.9 and declined(changes) < 0.06
+
+
+def test_no_cluster_of_an_ood_scorer_is_one_person():
+    features = np.random.default_rng(0).normal(size=(200, 600)).astype(np.float32)
+    features[:20] = features[0] * 5 + features[:20] / 10
+    folds = np.append(np.zeros(20, int), np.arange(180) % 5)
+
+    def score_of_the_person(folds):
+        fitted = fit_ood_scorer(features, folds, features[-24:] + 1, features[:0])
+        return fitted.of(features[:20])[:, 0].mean()
+
+    assert score_of_the_person(np.arange(200) % 5) < -1 < score_of_the_person(folds)
 
 
 def test_shares_resample_groups_and_a_perfect_one_has_width():

@@ -1,7 +1,8 @@
 """Two out-of-distribution (OOD) scores: how unlike the training images a picture is, from its features.
 
-The first is the log of a shrunk Mahalanobis distance, which finds cats, documents and blank frames. The second is how
-far the picture lies towards the decoys, from 0 at the training images' mean to 1 at theirs, which finds dermoscopy.
+The first is the log of its distance from the nearest cluster of training images, in units of that cluster's radius.
+The second is how far it lies towards the decoys, from 0 at the training images' mean to 1 at theirs. Both discount
+whatever changes when the same photograph is saved at another size or quality.
 """
 
 from dataclasses import dataclass
@@ -17,13 +18,15 @@ from skinfold.images import decoys
 from skinfold.jobs.job import OOD
 from skinfold.members.scaling import centre_and_scale, standardised
 
-METHOD = (1, decoys.METHOD)  # part of each job's inputs
+METHOD = (2, decoys.METHOD)  # part of each job's inputs
 MOST_ROWS = 2000
+RESAVED = 48  # training images that are saved again, to learn what the file alone changes
 
-_WIDTH = 256  # features are summed into this many, with random signs, so that a small study can estimate a covariance
-_SHRINKAGE = 0.05
+_WIDTH = 512  # features are summed into this many, with random signs, which keeps distances and saves time
+_FILE_WEIGHT, _FILE_DIRECTIONS, _FILE_COST = 10.0, 16, 1.0
+_CLUSTERS, _ROUNDS = 32, 8
+_FEWEST_IMAGES, _FEWEST_FOLDS = 5, 3  # in a cluster, so that no centre in a model folder describes one person
 _RIDGE = 30.0  # the direction of the decoys avoids only those in which the training images vary more than this
-_NAMES = ("mean", "scale", "whitening", "direction")
 
 
 @dataclass(frozen=True)
@@ -32,41 +35,65 @@ class OodScorer:
     scale: torch.Tensor
     whitening: torch.Tensor
     direction: torch.Tensor
+    centres: torch.Tensor
+    radii: torch.Tensor  # squared
 
     def __call__(self, features: torch.Tensor) -> torch.Tensor:
         """Rows x the two scores."""
         scores = standardised(features.clone(), self.mean, self.scale)
-        distance = (_folded(scores) @ self.whitening).square().mean(dim=1, keepdim=True)
-        return torch.cat([(distance + 1e-6).log(), scores @ self.direction], dim=1)
+        points = _folded(scores, len(self.whitening)) @ self.whitening
+        distance, nearest = (points[:, None] - self.centres).square().mean(dim=2).min(dim=1, keepdim=True)
+        return torch.cat([(distance / self.radii[nearest] + 1e-6).log(), scores @ self.direction], dim=1)
 
     def of(self, features: np.ndarray) -> np.ndarray:
         return self(torch.from_numpy(features)).double().numpy()
 
     def arrays(self) -> Arrays:
-        return {OOD + name: getattr(self, name).numpy() for name in _NAMES}
+        return {OOD + name: each.numpy() for name, each in vars(self).items()}
 
     @classmethod
     def saved(cls, arrays: Arrays) -> Self:
-        return cls(*(torch.tensor(arrays[OOD + name]) for name in _NAMES))
+        """Format 1 had one cluster, at the mean."""
+        found = {name.removeprefix(OOD): torch.tensor(each) for name, each in arrays.items() if name.startswith(OOD)}
+        return cls(**{"centres": torch.zeros(1, len(found["whitening"])), "radii": torch.ones(1)} | found)
 
 
-def fit_ood_scorer(features: np.ndarray, decoy_features: np.ndarray) -> OodScorer:
-    own = torch.tensor(features)
+def fit_ood_scorer(
+    features: np.ndarray, folds: np.ndarray, decoy_features: np.ndarray, file_changes: np.ndarray
+) -> OodScorer:
+    """`folds` never split a group. `file_changes` is how a few images' features change when they are saved again."""
+    own, changes = torch.tensor(features), torch.tensor(file_changes)
     (rows, width), (mean, scale) = own.shape, centre_and_scale(own, torch.arange(len(own)))
-    scale *= torch.from_numpy(np.random.default_rng(0).choice(np.array([-1, 1], np.float32), width))
-    own = standardised(own, mean, scale)
-    folded = _folded(own).double()
-    covariance = folded.T @ folded / rows
-    covariance += (_SHRINKAGE * covariance.diagonal().mean() + 1e-6) * torch.eye(_WIDTH)
-    whitening = torch.linalg.inv(torch.linalg.cholesky(covariance)).T.float()
+    signs = torch.from_numpy(np.random.default_rng(0).choice(np.array([-1, 1], np.float32), width))
+    scale = signs * (scale**-2 + _FILE_WEIGHT * changes.square().sum(dim=0) / max(1, len(changes))).rsqrt()
+    own, changes = standardised(own, mean, scale), changes * scale
+    ignored = torch.linalg.svd(_folded(changes, _WIDTH), full_matrices=False).Vh[: min(_FILE_DIRECTIONS, width // 8)]
+    whitening = torch.eye(_WIDTH) - ignored.T @ ignored
 
     def spread(vector: np.ndarray) -> np.ndarray:
-        return (own @ torch.tensor(vector) @ own).numpy() / rows + _RIDGE * vector
+        along = torch.tensor(vector)
+        return (own @ along @ own / rows + _FILE_COST * changes @ along @ changes).numpy() + _RIDGE * vector
 
     towards = standardised(torch.tensor(decoy_features), mean, scale).mean(dim=0).numpy()
     direction = cg(LinearOperator((width, width), spread, dtype=np.float32), towards, rtol=0.01, maxiter=30)[0]
-    return OodScorer(mean, scale, whitening, torch.tensor(direction / (direction @ towards + 1e-12))[:, None])
+    direction = torch.tensor(direction / (direction @ towards + 1e-12))[:, None]
+    return OodScorer(mean, scale, whitening, direction, *_clusters(_folded(own, _WIDTH) @ whitening, folds))
 
 
-def _folded(scores: torch.Tensor) -> torch.Tensor:
-    return functional.pad(scores, (0, -int(scores.shape[1]) % _WIDTH)).unflatten(1, (-1, _WIDTH)).sum(dim=1)
+def _clusters(points: torch.Tensor, folds: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
+    """By k-means from the first rows, which are in content order. A small cluster's radius leans to the usual one."""
+    centres = points[: max(1, min(_CLUSTERS, len(points) // 10))]
+    in_fold = torch.tensor(np.unique(folds)[:, None] == folds).float()
+    for _ in range(_ROUNDS):
+        members = functional.one_hot(torch.cdist(points, centres).argmin(dim=1), len(centres)).float()
+        counts = in_fold @ members
+        kept = (counts.sum(dim=0) >= _FEWEST_IMAGES) & (counts.count_nonzero(dim=0) >= _FEWEST_FOLDS)
+        members = members[:, kept] if kept.any() else torch.ones(len(points), 1)
+        centres = members.T @ points / members.sum(dim=0)[:, None]
+    distance, nearest = torch.cdist(points, centres).square().div(_WIDTH).min(dim=1)
+    total, count = (torch.bincount(nearest, each, len(centres)) for each in (distance, None))
+    return centres, ((total + 3 * distance.mean()) / (count + 2)).clamp(min=1e-6)
+
+
+def _folded(scores: torch.Tensor, width: int) -> torch.Tensor:
+    return functional.pad(scores, (0, -int(scores.shape[1]) % width)).unflatten(1, (-1, width)).sum(dim=1)

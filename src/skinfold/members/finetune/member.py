@@ -65,7 +65,7 @@ class FineTunedMember(Member):
                 f"Training {self.name} diverged in {title}. "
                 "Use a smaller --set finetune.learning_rate=X, with another --out."
             )
-        scorer = tuner.ood_scorer(model, split.tuning)
+        scorer = tuner.ood_scorer(model, split)
         fitted = {"history": history.to_array()} | arrays(model.state_dict(), WEIGHTS) | scorer.arrays()
         for name, (mean, plain) in logits.items():
             scores = inference.ood_scores(model, scorer, tuner.pixels, parts[name], self.context.device)

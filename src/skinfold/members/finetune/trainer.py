@@ -11,6 +11,7 @@ from skinfold.decisions.precision import Targets
 from skinfold.decisions.scores import SCORES, validation_scores
 from skinfold.files import Arrays, Record, digest
 from skinfold.images.decoys import decoys
+from skinfold.images.resaving import resaved
 from skinfold.members import embedding, ood
 from skinfold.members.device import Device
 from skinfold.members.finetune.capture import NotCaptured, Run, captured
@@ -75,10 +76,18 @@ class FineTuner:
         """Two arrays of rows x classes: the mean over the views, and the plain image's."""
         return predict(model, self.pixels, rows, views, self._device)
 
-    def ood_scorer(self, model: Classifier, sets: TuningSet) -> OodScorer:
-        drawn = torch.tensor(decoys(self.blueprint.image_size)).split(batch_size(self._device))
-        own = self.pixels.batches(sets.originals.rows[:OOD_SAMPLE], batch_size(self._device))
-        return fit_ood_scorer(features_of(model, own, self._device), features_of(model, drawn, self._device))
+    def ood_scorer(self, model: Classifier, split: Split) -> OodScorer:
+        def features(squares: np.ndarray) -> np.ndarray:
+            return features_of(model, torch.tensor(squares).split(batch_size(self._device)), self._device)
+
+        assert split.tuning
+        trained = split.training.only(np.isin(split.training.rows, split.tuning.originals.rows[:OOD_SAMPLE]))
+        rows = trained.rows
+        own = features_of(model, self.pixels.batches(rows, batch_size(self._device)), self._device)
+        again = features(resaved(next(self.pixels.batches(rows, ood.RESAVED)).cpu().numpy()))
+        return fit_ood_scorer(
+            own, trained.inner, features(decoys(self.blueprint.image_size)), again - own[: len(again)]
+        )
 
     def inputs(self, split: Split, tuning: Tuning) -> str:
         """A digest of all that a fit depends on."""

@@ -43,17 +43,27 @@ class FrozenLearner:
     def logits(self, head: Head, rows: np.ndarray) -> np.ndarray:
         return in_parts(lambda part: head.logits(self._features[part]), rows)
 
-    def fit_ood_scorer(self, training: TrainingSet, decoys: np.ndarray) -> tuple[OodScorer, np.ndarray]:
-        """The training set's out-of-distribution scorer, and cross-fitted scores for its rows."""
+    def fit_ood_scorer(
+        self, training: TrainingSet, decoys: np.ndarray, resaved: np.ndarray
+    ) -> tuple[OodScorer, np.ndarray]:
+        """The training set's out-of-distribution scorer, and cross-fitted scores for its rows.
 
-        def fitted(rows: np.ndarray) -> OodScorer:
-            return self._once(digest(rows), lambda: fit_ood_scorer(self._features[rows[:MOST_ROWS], 0], decoys))
+        `resaved` has the features of the first images, saved again. A fit uses those that are among its own rows.
+        """
+
+        def fitted(own: TrainingSet) -> OodScorer:
+            sampled, first = own.rows[own.rows < len(resaved)], slice(MOST_ROWS)
+            changes = resaved[sampled] - self._features[sampled, 0]
+            return self._once(
+                digest(own.rows, own.inner),
+                lambda: fit_ood_scorer(self._features[own.rows[first], 0], own.inner[first], decoys, changes),
+            )
 
         held_out = np.empty((len(training.rows), 2))
         for fold in np.unique(training.inner):
             out = training.inner == fold
-            held_out[out] = self.ood_scores(fitted(training.rows[~out]), training.rows[out])
-        return fitted(training.rows), held_out
+            held_out[out] = self.ood_scores(fitted(training.only(~out)), training.rows[out])
+        return fitted(training), held_out
 
     def ood_scores(self, fitted: OodScorer, rows: np.ndarray) -> np.ndarray:
         return in_parts(lambda part: fitted.of(self._features[part, 0]), rows)

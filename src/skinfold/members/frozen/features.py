@@ -60,7 +60,7 @@ class Extractor(Portable):
         return np.fromiter(map(row_of, keys), np.dtype((np.float32, row_of(keys[0]).shape)), len(keys))
 
     def remembered(self, key: str, pixels: Callable[[], np.ndarray]) -> np.ndarray:
-        """The features of some drawn squares, cached under `key`."""
+        """The features of some drawn or altered squares, cached under `key`."""
         if not (entry := self._cache.get(self.kind, key)):
             entry = {"features": self.of_pixels(pixels())}
             self._cache.put(self.kind, key, entry)

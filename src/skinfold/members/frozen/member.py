@@ -12,6 +12,8 @@ import numpy as np
 from skinfold.errors import InputError
 from skinfold.files import Arrays, digest
 from skinfold.images import decoys
+from skinfold.images.resaving import resaved
+from skinfold.images.store import square_view
 from skinfold.jobs.executor import Executor
 from skinfold.jobs.job import Batch, Job, Tell
 from skinfold.members import ood
@@ -53,7 +55,7 @@ class FrozenMember(Member):
         head, logits = learner.fit(split.training)
         fitted, held_out, test = head.arrays, Output(logits[is_held_out]), Output(learner.logits(head, split.test))
         if split.with_ood:
-            scorer, scores = learner.fit_ood_scorer(split.training, self._decoys)
+            scorer, scores = learner.fit_ood_scorer(split.training, self._decoys, self._resaved(images))
             fitted, held_out = fitted | scorer.arrays(), replace(held_out, ood=scores[is_held_out])
             test = replace(test, ood=learner.ood_scores(scorer, split.test))
         return fitted | held_out.arrays("held_out") | test.arrays("test")
@@ -125,7 +127,7 @@ class FrozenMember(Member):
     @contextmanager
     def running(cls, members: list[Self], images: Images) -> Iterator[int]:
         for member in members:
-            _ = member._learner(images), member._decoys
+            _ = member._learner(images), member._decoys, member._resaved(images)
         with threads_each(1):  # which also makes a head the same on any number of cores
             yield _workers(members[0].context.recipe)
 
@@ -135,6 +137,15 @@ class FrozenMember(Member):
             return FrozenLearner(features, len(images.classes), self._settings, self.context.recipe.seed)
 
         return images.shared(self.name, make)
+
+    def _resaved(self, images: Images) -> np.ndarray:
+        def squares() -> np.ndarray:
+            return resaved(self.context.store.get(square_view(self.extractor.size), key)["rgb"] for key in keys)
+
+        keys = images.keys[: ood.RESAVED]
+        return images.shared(
+            f"{self.name} resaved", partial(self.extractor.remembered, digest(keys, ood.METHOD), squares)
+        )
 
     @cached_property
     def _decoys(self) -> np.ndarray:
