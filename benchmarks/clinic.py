@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import roc_auc_score
 
 import skinfold
 from skinfold.commands.external import Origin, read_against
@@ -49,3 +50,19 @@ class Clinic:
             tied_by_ids(images),
         )
         return cls(images[["path", "label"]].join(attributes(images)), local, tested.logits, tested.ood)
+
+    def drawn(self, size: int, seed: int) -> np.ndarray:
+        """Which rows are in `size` random groups. For one seed, a larger draw holds every smaller one."""
+        return np.isin(self.local.groups, np.random.default_rng(seed).permutation(np.unique(self.local.groups))[:size])
+
+
+def scores(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, float]:
+    """Accuracy and ECE (15 bins) are of the most probable class. AUC is the mean over the classes present."""
+    is_right, confidence = probabilities.argmax(axis=1) == labels, probabilities.max(axis=1)
+    return {
+        "accuracy": is_right.mean(),
+        "auc": np.mean([roc_auc_score(labels == each, probabilities[:, each]) for each in set(labels)]),
+        "ece": np.abs(np.bincount((confidence * 15).astype(int).clip(0, 14), is_right - confidence)).sum()
+        / len(labels),
+        "log_loss": -np.log(probabilities[np.arange(len(labels)), labels].clip(1e-12)).mean(),
+    }

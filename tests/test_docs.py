@@ -11,7 +11,7 @@ from PIL import ImageOps
 
 import skinfold
 from skinfold.cli.commands import app
-from skinfold.commands import request
+from skinfold.commands import adapt, request
 from skinfold.datasets import walk
 from skinfold.datasets.tables import reader
 from skinfold.evaluation.imported import cases
@@ -157,6 +157,29 @@ def test_the_guides_to_a_cancer_study_and_its_paper(tmp_path, monkeypatch, capsy
     assert own["ensemble", "log_loss"] == pytest.approx(study.metric("log_loss")["value"])
 
 
+def test_the_guide_to_your_clinic(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    draw("home", ["MEL", "NV", "BKL"] * 8, 0)
+    app(["run", "home", "--out", "ham", "--quiet", *TINY_FLAGS], standalone_mode=False)
+    Path("ham/model").rename("ham-model")
+    rows = [
+        (path.name, path.parent.name, f"L{n}", 30 + n, ["female", "male"][n % 2], 2 + n % 2)
+        for n, path in enumerate(draw("clinic", ["melanoma", "nevus", "benign keratosis"] * 7, 100))
+    ]
+    columns = ["image", "diagnosis", "lesion_id", "age", "sex", "skin_tone"]
+    pd.DataFrame(rows, columns=columns).to_excel("clinic/lesions.xlsx", index=False)
+    save(photograph(60), Path("new-photos/a.jpg"))
+
+    follow("your-clinic", slice(-1))
+
+    check_files("your-clinic", "clinic/lesions.xlsx")
+    check_printed("your-clinic", capsys.readouterr().out)
+    assert '"MEL" 7.0%' in Path("runs/our-clinic/model/MODEL_CARD.md").read_text(encoding="utf-8")
+    changes = skinfold.open_adaptation("runs/our-clinic").changes.query("metric == 'referral_recall'")
+    assert set(changes["subgroup"]) > {""} and len(pd.read_csv("answers.csv")) == 1
+    assert "Check this label" not in Path("runs/as-it-is/review.html").read_text(encoding="utf-8")
+
+
 def test_the_guide_to_duplicates(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     draw("msld", ["Monkey Pox", "Others"] * 6, 0)
@@ -218,6 +241,7 @@ def test_the_limits_are_the_codes():
         f"{reader.MAX_TABLE_BYTES >> 20} MiB, {reader.MAX_ROWS // 10**6} million rows",
         f"and {reader.MAX_CELLS // 10**6} million",
         f"{walk.MAX_DEPTH} deep",
+        f"At least {adapt.FEWEST_GROUPS} groups of the model's classes, and at most {adapt.MOST_IMAGES:,} images",
         f"2 to {checks.MAX_CLASSES} ",
         f"`score` | {cases.MAX_MODELS} ",
         f"{guards.MAX_UPLOAD_BYTES >> 20} MiB and {guards.MAX_FILES} files",

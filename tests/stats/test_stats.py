@@ -131,3 +131,10 @@ def test_the_area_under_the_stratified_roc_curve_is_the_stratified_auc():
     rows = replace(simulated(2), strata=np.arange(400) // 150)
     rates, sensitivity = roc_within(rows.labels == 1, rows.probabilities[:, 1], rows.strata)
     assert np.trapezoid(sensitivity, rates) == pytest.approx(measure(rows, np.ones((100, 1)))[0]["auc"][0], abs=0.001)
+
+
+def test_a_subgroup_in_which_no_present_class_is_ever_predicted_has_a_precision_of_zero():
+    labels, predicted = np.array([0, 0, 1, 1]), np.full(4, 2)
+    found = estimate(Predictions(labels, predicted, np.eye(3)[predicted], np.arange(4)), 0 * labels, 50)
+    precision = found["precision", None]
+    assert (precision.value, precision.ci_low, precision.ci_high) == pytest.approx((0, *wilson(0, 4)))

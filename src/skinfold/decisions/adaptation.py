@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from skinfold.decisions.abstention import Abstention, AbstentionSettings, conformal_quantile, fewest_for, one_of_each
+from skinfold.decisions.abstention import Abstention, AbstentionSettings, conformal_quantile, one_of_each
 from skinfold.decisions.calibration import Calibration
 from skinfold.decisions.correction import CHANGES, UNCHANGED, Basis, Change, Correction, fit_change
 from skinfold.decisions.ensemble import Ensemble, Readout
@@ -93,7 +93,9 @@ class Adapter:
         rows = np.searchsorted(reach, np.linspace(0, 1, 20 * len(labels), endpoint=False), "right")
         readout = Readout(calibration, fit_class_weights(known[rows], labels[rows], self.goal))
         ensemble = Ensemble([Readout(none, np.ones(self.classes))], readout, "log_probabilities", np.ones(1))
-        return replace(ensemble, referral=self._referral(local, stated), abstention=self._abstention(local, stated))
+        return replace(
+            ensemble, referral=self._referral(local, stated), abstention=self._abstention(local, stated, ratios)
+        )
 
     def _referral(self, local: Local, stated: np.ndarray) -> Referral | None:
         rule = Referral(self.cancers, 0.0)
@@ -103,17 +105,11 @@ class Adapter:
             rule = replace(rule, threshold=conformal_quantile(risks, 1 - self.sensitivity, risks.min()))
         return rule if self.cancers else None
 
-    def _abstention(self, local: Local, stated: np.ndarray) -> Abstention:
+    def _abstention(self, local: Local, stated: np.ndarray, ratios: np.ndarray) -> Abstention:
         assert self.original.abstention
-        miss, old = 1 - self.abstention.coverage, self.original.abstention
-        chosen = one_of_each(local.groups, local.labels + 1, 0)
-        thresholds, before = [], np.exp(local.log_p)
-        for each in range(self.classes):
-            own = stated[chosen[local.labels[chosen] == each], each]
-            if len(own) >= fewest_for(miss) or each >= before.shape[1]:
-                thresholds.append(conformal_quantile(own, miss, own.min(initial=1)))
-            else:  # the original's, moved as the odds of this class have moved
-                thresholds.append(_moved(old.conformal_thresholds[each], before[:, each], stated[:, each]))
+        old, chosen = self.original.abstention, one_of_each(local.groups, local.labels + 1, 0)
+        chosen = chosen[local.labels[chosen] != OUTSIDE]
+        thresholds = _set_thresholds(stated[chosen], local.labels[chosen], ratios, 1 - self.abstention.coverage)
         share, median = self.abstention.unlike / local.ood.shape[1], np.median(local.ood, axis=0)
         highest = median + _ROBUST_SDS * 1.4826 * np.median(np.abs(local.ood - median), axis=0)
         local_ones = [-conformal_quantile(-scores, share, -scores.max()) for scores in local.ood.T]
@@ -128,7 +124,14 @@ def _chosen(changes: list[Change], losses: np.ndarray, groups: np.ndarray) -> in
     return best if is_clear or changes[0].name != UNCHANGED else 0
 
 
-def _moved(threshold: float, before: np.ndarray, after: np.ndarray) -> float:
-    """A class that was in every set, for want of cases at home, is now in those where it is not ruled out."""
-    shift = np.log(after.mean() / max(before.mean(), 1e-12))
-    return float(max(threshold * np.exp(shift), after.mean()))
+def _set_thresholds(stated: np.ndarray, labels: np.ndarray, ratios: np.ndarray, miss: float) -> list[float]:
+    """One conformal quantile for all the classes, since a hundred labels cannot give one for each.
+
+    Each class's threshold is in proportion to the root of its mean probability, so that rare ones are not all missed.
+    """
+    weights = ratios[labels] / ratios[labels].mean()
+    units = np.sqrt(np.average(stated, axis=0, weights=weights)).clip(1e-6)
+    scores = (stated / units)[np.arange(len(labels)), labels]
+    order = np.argsort(scores)
+    rank = np.searchsorted(weights[order].cumsum(), miss * (len(labels) + 1) + 1e-9)
+    return (units * scores[order][max(0, rank - 1)]).tolist()

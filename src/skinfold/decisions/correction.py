@@ -14,7 +14,7 @@ UNCHANGED, RECALIBRATED, CORRECTED = "unchanged", "recalibrated", "corrected"
 
 _CLIP = 5.0  # standard deviations
 _MOST_COMPONENTS = 512
-_SCALE_PENALTY, _OFFSET_PENALTY = 10.0, 1 / 8  # on the loss summed over groups, so their pull fades as labels grow
+_SCALE_PENALTY, _OFFSET_PENALTY = 2.0, 1 / 8  # on the loss summed over groups, so their pull fades as labels grow
 _NEW_CLASS = -2.0  # the log-probability that a class starts from, if the model lacks it
 
 

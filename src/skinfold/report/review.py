@@ -11,7 +11,7 @@ import pandas as pd
 from skinfold.files import write_atomic
 from skinfold.report.templating import templates
 from skinfold.results.names import SYNTHETIC
-from skinfold.results.types import Results, Scores
+from skinfold.results.types import External, Results, Scores
 
 _MOST_CONFIDENT, _MOST_SUSPECTS = 12, 200
 
@@ -54,6 +54,8 @@ def _errors(
     table = study.mistakes.sort_values("p_predicted", ascending=False, kind="stable").merge(
         images[["path", "key", "given_label"]]
     )
+    if isinstance(study, External):  # at another clinic, a confident error casts doubt on the model, not the label
+        table["suspect"] = 0
     confident = table.drop_duplicates("group")[:_MOST_CONFIDENT]
     suspects = table[table["suspect"].eq(1)].drop(index=confident.index, errors="ignore")
 

@@ -167,7 +167,7 @@ def groups_behind(rows: Predictions, metric: str, of_class: int | None) -> list[
             "auc": [actual, ~actual],
         }
         masks += denominators.get(metric, [actual])
-    return [np.bincount(rows.groups[mask]) for mask in masks if mask.any()]
+    return [np.bincount(rows.groups[mask]) for mask in masks if mask.any()] or [np.bincount(rows.groups)]
 
 
 def _resampled(of_rows: np.ndarray, resamples: int, seed: int) -> Iterator[np.ndarray]:

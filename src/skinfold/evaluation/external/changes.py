@@ -17,7 +17,7 @@ from skinfold.results.names import ADAPTED, ORIGINAL_MODEL
 from skinfold.results.predictions import KNOWN, Tested, as_arrays, group_numbers, prediction_table
 from skinfold.splits.cohort import Cohort
 from skinfold.stats.differences import compare, paired_difference
-from skinfold.stats.intervals import bootstrap
+from skinfold.stats.intervals import bootstrap, wilson
 
 _COLUMNS = ["metric", "subgroup", "images", "before", "after", "difference", "ci_low", "ci_high", "p"]
 
@@ -96,4 +96,7 @@ def _changes(
 def _paired(hits: np.ndarray, groups: np.ndarray, resamples: int) -> tuple[float, ...]:
     sizes, tops = np.bincount(groups), np.array([np.bincount(groups, each) for each in hits])
     drawn = bootstrap(lambda weights: dict(enumerate((tops @ weights) / (sizes @ weights))), groups, resamples)
-    return drawn[0][0], drawn[1][0], *astuple(paired_difference(drawn[1], drawn[0], [sizes]))
+    difference, low, high, p = astuple(paired_difference(drawn[1], drawn[0], [sizes]))
+    if (hits[0] == hits[1]).all():  # no resample differs, but a few new cases might
+        low, high = np.array([-1, 1]) * wilson(0, len(sizes))[1]
+    return drawn[0][0], drawn[1][0], difference, max(-1, low), min(1, high), p

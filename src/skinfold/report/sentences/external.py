@@ -43,7 +43,7 @@ def fall(result: Validation) -> Iterator[str]:
             f'{row.name} "{row.level}" ({row.here:.0%} of the images here, {row.home:.0%} at home)'
             for row in people.itertuples()
         )
-        yield f"The two populations differ. Far commoner here: {'; '.join(listed)}."
+        yield f"As they are recorded, the two populations differ. Far commoner here: {'; '.join(listed)}."
 
 
 def what_to_do(result: Validation) -> str:
@@ -62,6 +62,7 @@ def _figures(result: Validation) -> list[pd.DataFrame]:
 
 def _falls(figures: pd.DataFrame, by_class: pd.DataFrame) -> list[str]:
     names = {"referral_recall": "the share of cancers referred", "accuracy": "accuracy"}
+    names["referral_specificity"] = "the share of other lesions that were spared a referral"
     rows = [(text, figures.loc[name]) for name, text in names.items() if name in figures.index]
     by_class = by_class[by_class["groups"] >= FEW_TO_QUOTE].eval("gap = here - home").sort_values("gap")
     rows += [(f'sensitivity for "{name}"', row) for name, row in by_class[:3].iterrows()]
@@ -75,10 +76,10 @@ def _causes(result: Validation) -> Iterator[str]:
         mix = f"{points['class mix']:.0f} are explained by the different mix of classes"
         if points["class mix"] < 0.5:
             mix = f"none is explained by the mix of classes, which would have added {-points['class mix']:z.0f}"
+        rest = f" The other {points['the rest']:.0f} are lost because it tells the classes apart less well here."
         yield (
             f"Of the {points.sum():.0f} points of accuracy that it lost, {mix}. Recalibrating would win back "
-            f"{points['calibration']:.0f}. The other {max(0, points['the rest']):.0f} are lost because it tells the "
-            "classes apart less well in these images."
+            f"{points['calibration']:.0f}.{rest if points['the rest'] >= 1.5 else ''}"
         )
 
 
@@ -144,8 +145,8 @@ def limits(result: Adaptation) -> Iterator[str]:
         yield f"The original model lacked {quoted(how['new_classes'])}, which it has now learnt from these images."
     if how["borrowed"]:
         yield (
-            f"There were too few local cases of {quoted(how['borrowed'], 20)} to set thresholds on. For those it "
-            "borrows from the original, and its prediction sets may miss them more often than they aim to."
+            f"There were too few local cases of {quoted(how['borrowed'], 20)} to learn much from. For those it "
+            "borrows from the original, and its prediction sets may miss them more often than the commoner classes."
         )
     if shares := how["shares"]:
         listed = ", ".join(f'"{name}" {share:.1%}' for name, share in shares.items())

@@ -141,14 +141,14 @@ def outcome_sentences(result: ModelScores) -> list[str]:
     table = result.of_split(result.outcome_metrics)
     overall, by_class = table[table["class"].eq("")].set_index("metric"), table[table["class"].ne("")]
     coverage, share = by_class[by_class["metric"].eq("coverage")].set_index("class")["value"], overall["value"]
-    aim = result.recipe.abstention.coverage
+    aim, whom = result.recipe.abstention.coverage, "all cases" if "adaptation" in result.provenance else "each class"
     right = f", and was right on {_percent(overall.loc['accuracy_answered'])} of those" if share["answered"] else ""
     return [
         f"The ensemble answered for {share['answered']:.1%} of the test images{right}. It called "
         f"{share['uncertain']:.1%} uncertain, and flagged {share['unlike']:.1%} as unlike its training images "
         "(out-of-distribution).",
         f"Each image also gets a prediction set: the classes that cannot be ruled out. It aims to hold the true class "
-        f"for {aim:.0%} of each class. This coverage was {share['coverage']:.1%} over all images, and lowest for "
+        f"for {aim:.0%} of {whom}. This coverage was {share['coverage']:.1%} over all images, and lowest for "
         f'"{coverage.idxmin()}", at {coverage.min():.1%}.',
     ]
 

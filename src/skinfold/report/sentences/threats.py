@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from skinfold.errors import counted
 from skinfold.report.sentences.audit import grouping_sentences, shortcut_sentences
 from skinfold.report.sentences.performance import with_interval
-from skinfold.results.names import CV, HOLDOUT, MALIGNANT, MARGIN
+from skinfold.results.names import CV, FEW_TO_QUOTE, HOLDOUT, MALIGNANT, MARGIN
 from skinfold.results.types import External, ModelScores, Scores, Study
 
 _PREVALENCE, _NOTABLE = 0.01, 0.03
@@ -44,6 +44,7 @@ def _design(study: Study) -> Iterator[str]:
 def _coverage(result: ModelScores) -> Iterator[str]:
     rows, aim = result.of_split(result.outcome_metrics), result.recipe.abstention.coverage
     rows = rows[rows["metric"].eq("coverage_by_group") & rows["class"].ne("") & rows["ci_high"].lt(aim)]
+    rows = rows[rows["images"] >= FEW_TO_QUOTE]
     for name, value in rows.set_index("class")["value"].nsmallest(1).items():
         yield (
             f'It is too seldom uncertain: its prediction sets held the true class for {value:.1%} of "{name}", '
