@@ -73,7 +73,7 @@ def adapted(model, local, root):
 
 
 def test_the_adapted_model_is_better_on_further_images_and_its_report_says_so(adapted, model, root):
-    further = clinic(root / "further", {"nevus": 20, "melanoma": 20}, 3, cast=(0.8, 1, 1))
+    further = clinic(root / "further", {"nevus": 60, "melanoma": 100}, 3, cast=(0.8, 1, 1))
     truth = pd.read_csv(further / "t.csv")["label"]
     before, after = (skinfold.load_model(each).predict(further / "t.csv") for each in (model, adapted.folder))
     assert after["predicted"].eq(truth).mean() > before["predicted"].eq(truth).mean() + 0.2

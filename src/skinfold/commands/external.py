@@ -56,7 +56,8 @@ class Origin:
         command = (folder.read_marker(path := absolute(given)) or {}).get("command")
         if command == "run":
             study, seen = open_study(path), ReferenceIndex.load(path)
-            own = {key: study.provenance[key] for key in ("data_fingerprint", "final_model", "fine_tuned", "weights")}
+            kept = "data_fingerprint", "final_model", "fine_tuned", "weights"
+            own: dict[str, Any] = {key: value for key, value in study.provenance.items() if key in kept}
             own |= {"by_content": bool(seen.keys), "overlap_checked": "all", "title": title(study)}
             return cls(
                 path,

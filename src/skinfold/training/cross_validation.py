@@ -65,8 +65,8 @@ def train(cohort: Cohort, recipe: Recipe, members: Members, root: Path, executor
         groups, numbers = cohort.folded["group"].to_numpy(str), group_numbers(cohort.folded)
         fitted = [FittedSplit.of(each, fits[each.name], recipe).with_abstention(groups, recipe) for each in splits]
     for each in fitted:
-        own, name = each.split.held_out, each.split.name
-        saved.save_held_out(name, HeldOut(each.held_out_probabilities, own.labels, numbers[own.rows]))
+        held_out, name = each.split.held_out, each.split.name
+        saved.save_held_out(name, HeldOut(each.held_out_probabilities, held_out.labels, numbers[held_out.rows]))
         saved.save_ensemble(name, each.ensemble, cohort.classes, recipe.backbones)
     by_fold = [each for each in fitted if each.split.name != FINAL]
     final = FINAL if FINAL in fits else best_on_validation(by_fold, recipe).split.name

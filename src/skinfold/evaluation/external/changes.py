@@ -64,10 +64,9 @@ def _changes(
 ) -> pd.DataFrame:
     """Each has every image's probabilities, outcome and referral. Scores are of the images of `old` classes."""
     is_old, rows = after["label"].isin(old).to_numpy(), []
-    likeliest = [as_arrays(each[is_old], classes) for each in (after, before)]
-    found = compare(
-        *(replace(each, predicted=each.probabilities.argmax(axis=1)) for each in likeliest), resamples=resamples
-    )
+    arrays = [as_arrays(each[is_old], classes) for each in (after, before)]
+    adapted, original = (replace(each, predicted=each.probabilities.argmax(axis=1)) for each in arrays)
+    found = compare(adapted, original, resamples=resamples)
     for metric in ("log_loss", "accuracy", "auc", "ece"):
         new, was, gap = found[metric]
         rows.append((metric, "", is_old.sum(), was, new, *astuple(gap)))
