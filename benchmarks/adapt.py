@@ -103,7 +103,8 @@ class Trial:
                 watch.time("adapt", len(images), way, Path(name, f"cache-{way}"), "adapt", self.folder, table, out=out)
             watch.time("predict", len(images), CLI, Path(name), "predict", out, table, out=Path(name, "answers.csv"))
             if not_skin:
-                statuses = skinfold.predict(out, not_skin)["status"]
+                pictures = [*sorted(not_skin.rglob("*.png"))[::10], *not_skin.rglob("*.jpg")]
+                statuses = skinfold.load_model(out).predict(pictures).query("status != 'unreadable'")["status"]
                 print(f"{statuses.eq(UNLIKE).sum()} of {len(statuses)} pictures that are not skin are unlike")
 
 

@@ -34,7 +34,7 @@ def study(trial: Trial, is_local: np.ndarray, is_test: np.ndarray) -> np.ndarray
     with tempfile.TemporaryDirectory() as folder:
         own.to_csv(table := Path(folder, "clinic.csv"), index=False)
         skinfold.run(table, Path(folder, "run"), quiet=True, settings={"audit.content": False, "resamples": 100})
-        answers = skinfold.predict(Path(folder, "run"), list(images["path"][is_test]))
+        answers = skinfold.load_model(Path(folder, "run")).predict(list(images["path"][is_test]))
     return answers.reindex(columns=[f"p_{name}" for name in trial.model.classes], fill_value=0).to_numpy(float)
 
 
