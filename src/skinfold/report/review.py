@@ -13,7 +13,7 @@ from skinfold.report.templating import templates
 from skinfold.results.names import SYNTHETIC
 from skinfold.results.types import External, Results, Scores
 
-_MOST_CONFIDENT, _MOST_SUSPECTS = 12, 200
+_MOST_SUSPECTS = 200
 
 
 def write_review(
@@ -56,8 +56,8 @@ def _errors(
     )
     if isinstance(study, External):  # at another clinic, a confident error casts doubt on the model, not the label
         table["suspect"] = 0
-    confident = table.drop_duplicates("group")[:_MOST_CONFIDENT]
-    suspects = table[table["suspect"].eq(1)].drop(index=confident.index, errors="ignore")
+    is_confident = table["path"].isin(study.confident_errors["path"])
+    confident, suspects = table[is_confident], table[table["suspect"].eq(1) & ~is_confident]
 
     def shown(row: dict[str, Any]) -> dict[str, Any]:
         pictures = filter(None, [thumbnail(row["key"]), heat_maps.get(row["path"])])

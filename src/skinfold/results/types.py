@@ -20,6 +20,7 @@ from skinfold.results.provenance import Provenance
 INSTITUTION_COLUMNS = ["institution", "images", "groups", "auc", "ci_low", "ci_high", "cv_auc"]
 SHIFT_COLUMNS = ["kind", "name", "level", "groups", "home", "here", "ci_low", "ci_high"]
 
+_MOST_CONFIDENT = 12
 _WORDED_SETTINGS = "normalise|sampler|optimiser|schedule|loss|monitor"
 _ESTIMATES = "value|ci_low|ci_high|fold_mean|fold_sd"
 _PAIRS = "score|label_conflict"
@@ -162,6 +163,12 @@ class Scores(Results):
     def tested(self, split: str | None = None) -> pd.DataFrame:
         """The primary model's predictions."""
         return self.of_split(self.predictions[self.predictions["model"].eq(self.lead)], split)
+
+    @property
+    def confident_errors(self) -> pd.DataFrame:
+        """The rows of `mistakes` that the review page shows first, one from each group."""
+        surest = self.mistakes.sort_values("p_predicted", ascending=False, kind="stable")
+        return surest.drop_duplicates("group")[:_MOST_CONFIDENT]
 
     def metric(self, name: str, model: str | None = None, split: str | None = None) -> pd.Series:
         """One row of `metrics`, by default the primary model's: value, ci_low, ci_high, fold_mean and fold_sd."""

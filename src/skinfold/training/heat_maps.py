@@ -14,14 +14,12 @@ from skinfold.results.predictions import tested_by
 from skinfold.results.types import Study
 from skinfold.splits.cohort import Cohort
 
-_ERRORS = 12
 _WINDOWS = 3  # coarser than the model's own maps, which would add a fifth to a small study's time
 
 
 def heat_maps(study: Study, cohort: Cohort, members: Members) -> dict[str, bytes]:
     """JPEGs by path, of one image from each group."""
-    surest = study.mistakes.sort_values("p_predicted", ascending=False, kind="stable").drop_duplicates("group")
-    errors = surest[:_ERRORS].merge(cohort.images[["path", "key"]])
+    errors = study.confident_errors.merge(cohort.images[["path", "key"]])
     saved, store = SavedFits(study.folder), members.context.store
     maps, size, classes = {}, study.recipe.image_size, study.class_names
     for fit, rows in errors.groupby(tested_by(errors, study.provenance["final_model"])):
