@@ -40,7 +40,7 @@ class Clinic:
         manifest.images = manifest.images.reset_index(drop=True)
         scan_manifest(manifest, request.store, [], request.progress)
         images = manifest.images
-        tested, features = apply_graphs(model, images, request.store, request.progress)
+        tested, features = apply_graphs(model, images, images.assign(row=images.index), request.store, request.progress)
         local = Local(
             model.ensemble.log_probabilities(tested.logits),
             features,

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from skinfold.commands.score import score as score
     from skinfold.commands.validate import validate as validate
     from skinfold.errors import InputError as InputError
+    from skinfold.model.inputs import Case as Case
     from skinfold.model.predictor import Answer as Answer, Model as Model, load_model as load_model
     from skinfold.recipe.files import recipe_text as recipe_text, recipes as recipes
     from skinfold.results.types import Audit as Audit
@@ -52,6 +53,7 @@ _NAMES = {
     "commands.score": "score",
     "commands.validate": "validate",
     "errors": "InputError",
+    "model.inputs": "Case",
     "model.predictor": "Answer Model load_model",
     "recipe.files": "recipe_text recipes",
     "results.types": "Audit",

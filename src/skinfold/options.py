@@ -36,6 +36,20 @@ class ImageTableOptions(TableOptions, total=False):
     images: Annotated[str | Path | None, Option("DIR", "Where a table's images are, if not under its folder.")]
 
 
+class KindOptions(TypedDict, total=False):
+    kind_column: Annotated[
+        str | None, Option("NAME|none", "The column that says what kind each photograph is.", sets=("kind_column",))
+    ]
+
+
+class NewCaseOptions(KindOptions, total=False):
+    kind: Annotated[str | None, Option("NAME", "The kind of every photograph, if the model tells kinds apart.")]
+
+
+class PredictOptions(ImageTableOptions, NewCaseOptions):
+    """The keywords of `predict`."""
+
+
 class ColumnOptions(TableOptions, total=False):
     label_column: Annotated[
         str | None, Option("NAME", "The column of labels, or A,B,C for columns of crosses; none takes the folders.")
@@ -81,7 +95,17 @@ class CohortOptions(ClassOptions, total=False):
     review: Annotated[str | Path | None, Option("FILE", "Decisions on links, saved from review.html.")]
 
 
-class TrainingOptions(CohortOptions, total=False):
+class TrainingOptions(CohortOptions, KindOptions, total=False):
+    unit: Annotated[
+        Literal["image", "lesion", "patient"] | None,
+        Option(
+            "image|lesion|patient",
+            "What gets one answer (image).",
+            sets=("unit",),
+            choices=("image", "lesion", "patient"),
+        ),
+    ]
+    inputs: Annotated[Names, Option("COLUMN,...", "Clinical columns that the model may use too, such as age,sex.")]
     backbones: Annotated[Names, Option("NAME", "A timm backbone. Repeatable.", sets=("backbones",), flag="--backbone")]
     epochs: Annotated[
         int | None, Option("N", "The most epochs that a member trains for.", sets=("head.epochs", "finetune.epochs"))
@@ -117,11 +141,11 @@ class RunOptions(TrainingOptions, AnalysisOptions, PlacementOptions, AuditOption
     """The keywords of `run` and `plan`."""
 
 
-class ValidateOptions(AnalysisOptions, PlacementOptions, ReadOptions, CommonOptions):
+class ValidateOptions(NewCaseOptions, AnalysisOptions, PlacementOptions, ReadOptions, CommonOptions):
     """The keywords of `validate`."""
 
 
-class AdaptOptions(AnalysisOptions, ReadOptions, CommonOptions, total=False):
+class AdaptOptions(NewCaseOptions, AnalysisOptions, ReadOptions, CommonOptions, total=False):
     shares: Annotated[
         str | Sequence[str] | Mapping[str, float] | None,
         Option("CLASS=SHARE,...", "How common classes really are at the clinic, as in MEL=2%,BCC=5% or malignant=7%."),
@@ -146,5 +170,6 @@ def with_defaults(kind: Any, given: Mapping[str, Any]) -> Any:
         if name not in options:
             raise TypeError(f"unexpected keyword argument {name!r}")
         if (choices := options[name].choices) and value not in (None, *choices):
-            raise InputError(f'--{name.replace("_", "-")} is "{choices[0]}" or "{choices[1]}", not "{value}".')
+            allowed = " or ".join(f'"{each}"' for each in choices)
+            raise InputError(f'--{name.replace("_", "-")} is {allowed}, not "{value}".')
     return {name: option.default if given.get(name) is None else given[name] for name, option in options.items()}

@@ -9,7 +9,14 @@ import skinfold
 from skinfold.cli import data as data_commands
 from skinfold.cli.parsing import OnceOnly, Quiet, flag, taking
 from skinfold.errors import InputError
-from skinfold.options import AdaptOptions, AuditOptions, ImageTableOptions, RunOptions, ScoreOptions, ValidateOptions
+from skinfold.options import (
+    AdaptOptions,
+    AuditOptions,
+    PredictOptions,
+    RunOptions,
+    ScoreOptions,
+    ValidateOptions,
+)
 
 Sources = Annotated[list[Path], Argument(metavar="DATA...", help="Folders or tables. Several are pooled.")]
 Tables = Annotated[list[Path], Argument(metavar="TABLE...", help="Labels and probabilities, of one model or several.")]
@@ -86,7 +93,7 @@ def score(data: Tables, out: Out, **keywords: Any) -> None:
 
 
 @app.command(cls=OnceOnly)
-@taking(ImageTableOptions)
+@taking(PredictOptions)
 def predict(
     model: ModelFolder,
     data: Annotated[list[Path], Argument(metavar="IMAGES...", help="Files, folders or tables.")],
@@ -94,11 +101,12 @@ def predict(
     heat_maps: Annotated[
         Path | None, flag("DIR", "Also save a heat map of each image. About 25 times as slow.")
     ] = None,
+    submission: Annotated[Path | None, flag("FILE.csv", "Write the answers as an ISIC challenge takes them.")] = None,
     quiet: Quiet = False,
     **keywords: Any,
 ) -> None:
     """Classify new images with a study's model."""
-    skinfold.predict(model, data, out, heat_maps, quiet, **keywords)
+    skinfold.predict(model, data, out, heat_maps, quiet, submission, **keywords)
 
 
 @app.command(cls=OnceOnly)

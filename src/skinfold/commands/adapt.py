@@ -37,7 +37,7 @@ from skinfold.report.card import adapted_card, card_markdown
 from skinfold.report.terminal import summary, where
 from skinfold.results import folder
 from skinfold.results.names import ADAPTED, CV
-from skinfold.results.predictions import group_numbers
+from skinfold.results.predictions import group_numbers, with_case_ids
 from skinfold.results.provenance import Adapting, analysis_provenance
 from skinfold.splits.stratify import assign_folds
 from skinfold.threads import side_by_side
@@ -65,7 +65,7 @@ def adapt(model: str | Path, data: Data, out: str | Path, **keywords: Unpack[Ada
         manifest = read_against(request, origin)
         _check_size(manifest.images[~manifest.images["augmented"]], tied_by_ids(manifest.images), origin.classes)
         cohort, matches = audit_against(request, origin, manifest)
-        images = cohort.originals[cohort.originals["label"].ne("")]
+        images = cohort.cases[cohort.cases["label"].ne("")]
         _check_size(images, cohort.images["group"].to_numpy(), origin.classes)
         classes, scope, is_cancer = _classes(images, origin, recipe)
         shares = Shares.read(given, classes, scope.classes) if (given := keywords.get("shares")) else None
@@ -80,7 +80,7 @@ def adapt(model: str | Path, data: Data, out: str | Path, **keywords: Unpack[Ada
         folder.mark(root, "adapt", settings, cohort.fingerprint)
 
         with progress.timed("models"):
-            before, features = apply_graphs(original, images, request.store, progress)
+            before, features = apply_graphs(original, images, cohort.photographs(images), request.store, progress)
         assert before.ood is not None
         log_p, ood = before.ensemble.log_probabilities(before.logits), before.ensemble.ood_scores(before.ood)
         local = Local(log_p, features, ood, labels, images["label"].map(is_cancer).to_numpy(bool), groups)
@@ -96,7 +96,7 @@ def adapt(model: str | Path, data: Data, out: str | Path, **keywords: Unpack[Ada
         provenance = external_provenance(request, origin, cohort, classes, by_graphs=True)
         provenance |= analysis_provenance(recipe, CV, ADAPTED) | {"referral": scope.model_dump()}
         provenance["adaptation"] = _described(final, crossed, classes, origin.classes, recipe)
-        result = Adaptation(root, provenance, **tables)
+        result = Adaptation(root, provenance, **with_case_ids(tables, cohort))
 
         card = adapted_card(result, original.card)
         described = {"classes": classes, "referral": scope, "home": home_of(result), "settings": recipe.for_other_data}

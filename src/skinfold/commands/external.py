@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from skinfold.commands.opening import Study, open_study
+from skinfold.commands.overview import describe_cases
 from skinfold.commands.reading import check_named_columns, read_data, read_reviews
 from skinfold.commands.request import Request
 from skinfold.datasets.labels.classes import EITHER, OTHER
@@ -16,6 +17,7 @@ from skinfold.datasets.labels.resolver import Resolution, for_a_model
 from skinfold.datasets.manifest import Manifest
 from skinfold.datasets.scan import scan_manifest
 from skinfold.datasets.tables.label_map import mapped_labels
+from skinfold.decisions.cases import CaseSpec
 from skinfold.decisions.referral import Scope
 from skinfold.errors import InputError, counted, quoted
 from skinfold.evaluation.external.shift import home_of
@@ -49,6 +51,7 @@ class Origin:
     classes: list[str]
     scope: Scope
     home: Home | None
+    spec: CaseSpec
     provenance: dict[str, Any]
 
     @classmethod
@@ -67,6 +70,7 @@ class Origin:
                 study.class_names,
                 study.referral_scope,
                 home_of(study),
+                study.spec,
                 own,
             )
         model = Bundle.find(path).describe()
@@ -74,10 +78,14 @@ class Origin:
         # Format 1 kept no settings, but a class against "other" says which is the positive one.
         positive = model.classes[1].split(EITHER) if model.classes[:-1] == [OTHER] else None
         settings = {"positive": positive} | model.settings | {"image_size": model.preprocessing.size}
-        recipe = load_recipe("default", settings | {"backbones": [each.name for each in model.members]})
+        settings |= {"unit": model.cases.unit, "inputs": model.cases.columns}
+        recipe = load_recipe(
+            "default",
+            settings | {"backbones": [*dict.fromkeys(each.name.partition(" (")[0] for each in model.members)]},
+        )
         own = {"data_fingerprint": digest(model.decider), "by_content": bool(seen.keys), "title": model.card.title}
         own["overlap_checked"] = "local" if seen.paths else "none"
-        return cls(path, None, seen, recipe.model_dump(), model.classes, model.referral, model.home, own)
+        return cls(path, None, seen, recipe.model_dump(), model.classes, model.referral, model.home, model.cases, own)
 
     def settings(self, request: Request) -> dict[str, Any]:
         """What makes one command on it another. Weights are checked by their hashes."""
@@ -87,7 +95,7 @@ class Origin:
 
 def read_against(request: Request, origin: Origin) -> Manifest:
     """What ids alone can settle is settled here, before the slow work."""
-    manifest = read_external(request, origin.classes)
+    manifest = read_external(request, origin.classes, origin.spec)
     by_id, tied = overlap.shared_ids(manifest.images, origin.seen, request.options["ids"]), tied_by_ids(manifest.images)
     is_scored = manifest.images["label"].isin(origin.classes) & ~manifest.images["augmented"]
     _require_some(is_scored, np.isin(tied, tied[by_id["row"].to_numpy(int)]))
@@ -108,8 +116,10 @@ def audit_against(request: Request, origin: Origin, manifest: Manifest) -> tuple
     images = cohort.images
     is_overlap = images["group"].isin(images["group"].iloc[matches["row"].to_numpy()])
     images["is_original"], images["fold"] = images["role"].eq(ORIGINAL), pd.NA
+    for line in describe_cases(cohort.cases, cohort) + _unlearnt(cohort, origin):
+        progress.say(line)
     images.loc[is_overlap, "role"] = OVERLAP
-    _require_some(images["is_original"] & images["label"].isin(origin.classes), is_overlap.to_numpy())
+    _require_some(images["is_original"] & images["leads"] & images["label"].isin(origin.classes), is_overlap.to_numpy())
     return cohort, matches
 
 
@@ -128,6 +138,21 @@ def write_pages(result: External, request: Request, cohort: Cohort) -> None:
         write_share(result, cohort.secret)
 
 
+def _unlearnt(cohort: Cohort, origin: Origin) -> list[str]:
+    """Another clinic's words for a site, say, would otherwise be passed over in silence."""
+    if not origin.spec.columns or (origin.study and "failure" in origin.study.provenance["model"]):
+        return []
+    columns, lines = Bundle.find(origin.path).describe().columns, []
+    for each in columns.encodings if columns else ():
+        given = sorted({row[each.name] for row in cohort.images["inputs"]} - {""})
+        if each.levels and (new := [text for text in given if np.isnan(each([text])).any()]):
+            lines.append(
+                f'The model has not learnt {quoted(new)} in "{each.name}", and takes those as blank. It knows '
+                f"{quoted(each.levels)}. To rename a value, add --set values.COLUMN.OLD=NEW."
+            )
+    return lines
+
+
 def _require_some(is_scored: pd.Series, is_overlap: np.ndarray) -> None:
     if not is_scored.any():
         raise InputError("No original of the run's classes is left: each is augmented, or has two labels.")
@@ -138,7 +163,7 @@ def _require_some(is_scored: pd.Series, is_overlap: np.ndarray) -> None:
         )
 
 
-def read_external(request: Request, classes: list[str]) -> Manifest:
+def read_external(request: Request, classes: list[str], spec: CaseSpec) -> Manifest:
     """Labels go through the map that is given now, and then through the run's own."""
     recipe, settings = request.recipe, request.options["settings"] or {}
     given = {key.removeprefix("labels."): str(each) for key, each in settings.items() if key.startswith("labels.")}
@@ -147,7 +172,7 @@ def read_external(request: Request, classes: list[str]) -> Manifest:
         labels = mapped_labels(texts, request.options, given).mapped(recipe.labels)
         return for_a_model(labels, classes, recipe.classes, recipe.detected)
 
-    manifest = read_data(request, need_labels=False, resolve=in_the_run)
+    manifest = read_data(request, need_labels=False, resolve=in_the_run, spec=spec)
     _drop_unlabelled(manifest)
     request.progress.say("\n".join(_described(manifest.images, classes) + manifest.notes))
     _check_labels(manifest.images, classes)

@@ -7,7 +7,8 @@ import pandas as pd
 
 from skinfold.datasets.manifest import Manifest
 from skinfold.datasets.source import Entry, Source
-from skinfold.errors import counted
+from skinfold.datasets.tables.values import as_numbers, is_numeric
+from skinfold.errors import counted, quoted
 from skinfold.evaluation.audit import chain_table, class_table, rejected_table
 from skinfold.report.sentences.audit import rejection_counts
 from skinfold.splits.cohort import Cohort
@@ -63,8 +64,10 @@ def describe_cohort(cohort: Cohort) -> list[str]:
             f"{counted(sizes.sum(), 'original')} in {counted(len(sizes), 'independent group')}; "
             f"the largest has {sizes.max():,}."
         )
+    lines += describe_cases(cohort.cases, cohort)
     if len(cohort.holdout):
-        lines.append(f"{counted(len(cohort.holdout), 'original is', 'originals are')} held out of the folds.")
+        noun = cohort.spec.unit.replace("image", "original")
+        lines.append(f"{counted(len(cohort.holdout), f'{noun} is', f'{noun}s are')} held out of the folds.")
     if len(cohort.classes) == 2:
         lines.append(f'The positive class is "{cohort.classes[1]}".')
     elif len(cohort.classes) > 2:
@@ -78,3 +81,36 @@ def describe_cohort(cohort: Cohort) -> list[str]:
             for link in links.itertuples()
         ]
     return lines
+
+
+def describe_cases(cases: pd.DataFrame, cohort: Cohort) -> list[str]:
+    spec, lines = cohort.spec, []
+    photographs = cases if spec.is_one_image else cohort.photographs(cases)
+    if spec.unit != "image":
+        having = [
+            f'{photographs["row"][photographs["kind"].eq(kind)].nunique():,} have "{kind}"' for kind in spec.kinds
+        ]
+        lines.append(
+            f"Each case is a {spec.unit}, and there are {len(cases):,}{'; ' * bool(having)}{', '.join(having)}."
+        )
+    for name in spec.columns:
+        values = pd.Series([row[name] for row in photographs["inputs"]], dtype=str)
+        given, blank = values[values.ne("")], counted(values.eq("").sum(), "photograph")
+        numbers = as_numbers(given)
+        held = quoted(given.value_counts().index, 4)
+        held = f"{numbers.min():g} to {numbers.max():g}" if is_numeric(given) else held
+        odd = f"; not numbers, and so not used: {quoted(set(given[numbers.isna()]), 3)}" * bool(
+            is_numeric(given) and numbers.isna().any()
+        )
+        lines.append(f'The input "{name}": {held or "nothing"}; blank for {blank}{odd}.')
+    return lines
+
+
+def suggest_unit(cohort: Cohort) -> list[str]:
+    """Where many lesions, or else many patients, have several photographs."""
+    for unit in ("lesion", "patient") if cohort.spec.unit == "image" else ():
+        ids = cohort.originals["ids"].explode().dropna().astype(str)
+        sizes = ids[ids.str.contains(f"\n{unit}\n", regex=False)].value_counts()
+        if sizes[sizes > 1].sum() > len(cohort.originals) / 4:
+            return [f"{(sizes > 1).sum():,} {unit}s have several photographs. For one answer each, add --unit {unit}."]
+    return []

@@ -7,7 +7,7 @@ from typing import Unpack
 
 import pandas as pd
 
-from skinfold.commands.overview import describe_cohort
+from skinfold.commands.overview import describe_cohort, suggest_unit
 from skinfold.commands.reading import audit_views, follow_earlier, read_for_training, read_reviews
 from skinfold.commands.request import resolve
 from skinfold.datasets.scan import scan_manifest
@@ -52,12 +52,18 @@ def plan(data: Data, out: str | Path | None = None, **keywords: Unpack[RunOption
     scan_manifest(manifest, request.store, [], progress)
     earlier = follow_earlier(request.folder, manifest) if request.folder else None
     cohort = form_cohort(manifest, None, read_reviews(request), recipe, earlier)
-    say("\n".join(describe_cohort(cohort) + referral_scope(cohort.images, cohort.classes, recipe).sentences))
+    say(
+        "\n".join(
+            describe_cohort(cohort)
+            + suggest_unit(cohort)
+            + referral_scope(cohort.images, cohort.classes, recipe).sentences
+        )
+    )
     check_trainable(cohort, recipe := request.with_folds(cohort.folds).recipe)
 
     splits, images = plan_training(cohort, recipe, members)
-    seconds, holdout = _seconds_to_examine(cohort.originals, recipe, request.store), cohort.holdout["key"].tolist()
-    durations = [kind.duration(own, splits, images, holdout, progress) for kind, own in members.by_kind.items()]
+    seconds, holdout = _seconds_to_examine(cohort.originals, recipe, request.store), cohort.photographs(cohort.holdout)
+    durations = members.durations(splits, images, holdout["key"].tolist(), progress)
     seconds |= {stage: taken for each in durations for stage, taken in each.seconds.items()}
     seconds["metrics and report"] = _REPORT_SECONDS[0] + _REPORT_SECONDS[1] * len(cohort.originals)
 
@@ -67,7 +73,7 @@ def plan(data: Data, out: str | Path | None = None, **keywords: Unpack[RunOption
         say(note)
     device = members.context.device
     what = "".join(each.plan for each in durations)
-    what = what or f" and a final model, with {counted(len(members.each), 'backbone')}"
+    what = what or f" and a final model, with {counted(len(recipe.backbones), 'backbone')}"
     say(f"\nWould run {recipe.folds} folds{what}, on {device.hardware} in {device.precision}:")
     width = max(map(len, seconds))
     say("\n".join(f"  {stage:<{width}}  {_duration(taken):>8}" for stage, taken in seconds.items()))

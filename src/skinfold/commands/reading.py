@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
 import pandas as pd
 
-from skinfold.commands.overview import describe_cohort, describe_sources
+from skinfold.commands.overview import describe_cohort, describe_sources, suggest_unit
 from skinfold.commands.request import Request
 from skinfold.datasets.labels.resolver import Resolution, Resolver, for_a_study
 from skinfold.datasets.manifest import Manifest, attributes, read_manifest
 from skinfold.datasets.scan import scan_manifest
 from skinfold.datasets.tables.label_map import mapped_labels
+from skinfold.decisions.cases import CaseSpec
 from skinfold.errors import counted
+from skinfold.evaluation.inputs import check_inputs
 from skinfold.evaluation.referral_scope import referral_scope
 from skinfold.evaluation.tables import check_analysis
 from skinfold.files import absolute, write_csv
@@ -24,13 +27,17 @@ from skinfold.leakage.review import COLUMNS, read_review
 from skinfold.recipe.settings import Recipe
 from skinfold.results import folder, migrations
 from skinfold.results.provenance import FORMAT
+from skinfold.splits.cases import describe_photographs, study_spec
 from skinfold.splits.checks import check_classes
 from skinfold.splits.cohort import Cohort, fingerprint, form_cohort
 from skinfold.splits.design import Design
 from skinfold.splits.folds import check_columns
 
 
-def read_data(request: Request, need_labels: bool, resolve: Resolver | None = None) -> Manifest:
+def read_data(
+    request: Request, need_labels: bool, resolve: Resolver | None = None, spec: CaseSpec | None = None
+) -> Manifest:
+    """`spec` is that of a finished model, which these data are for."""
     recipe = request.recipe
 
     def by_the_recipe(texts: list[str]) -> Resolution:
@@ -38,6 +45,8 @@ def read_data(request: Request, need_labels: bool, resolve: Resolver | None = No
 
     manifest = read_manifest(request.data, request.reading, resolve or by_the_recipe, need_labels, recipe.msld.v2_test)
     request.progress.say("\n".join(describe_sources(manifest)))
+    spec = spec or study_spec(manifest, recipe, request.options["group_column"])
+    describe_photographs(manifest, spec, recipe.kind_column, cast(str | None, request.options.get("kind")))
     return manifest
 
 
@@ -46,6 +55,7 @@ def read_for_training(request: Request) -> Manifest:
     manifest, recipe = read_data(request, need_labels=True), request.recipe
     check_classes(manifest.images["label"], recipe)
     check_columns(manifest.images, recipe)
+    check_inputs(manifest.images[~manifest.images["augmented"]], manifest.cases.get("columns", []))
     classes = recipe.ordered(manifest.images["label"].value_counts().to_dict())
     referral_scope(manifest.images, classes, recipe)
     check_named_columns(manifest, classes, recipe)
@@ -74,7 +84,7 @@ def examine(request: Request, manifest: Manifest, views: Sequence[View] = ()) ->
     cohort.as_read = as_read
     if (given := request.options["review"]) and absolute(given).resolve() != (request.out / folder.REVIEW).resolve():
         write_csv(request.out / folder.REVIEW, review)  # so that repeating the study obeys it too
-    progress.say("\n".join(describe_cohort(cohort)))
+    progress.say("\n".join(describe_cohort(cohort) + suggest_unit(cohort) * bool(views)))
     return cohort
 
 

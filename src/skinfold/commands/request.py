@@ -20,6 +20,7 @@ from skinfold.recipe.settings import Recipe
 from skinfold.results.folder import FREE_SETTINGS
 
 _COLUMN_LISTS = tuple(declared(AnalysisOptions))
+_LATER_SETTINGS = "values", "unit", "kind_column", "inputs"  # which a folder of format 1 does not record
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ class Request:
     @property
     def settings(self) -> dict[str, Any]:
         """What makes one study another."""
-        unused = ["folds"] * bool(self.recipe.folds_by) + ["values"] * (not self.recipe.values)
+        unused = ["folds"] * bool(self.recipe.folds_by)
+        unused += [name for name in _LATER_SETTINGS if getattr(self.recipe, name) in ({}, [], "", "image")]
         return self.recipe.model_dump(exclude={*FREE_SETTINGS, *unused})
 
     def with_folds(self, count: int) -> "Request":
@@ -69,7 +71,7 @@ def resolve(
     if options["folds_by"] and options["folds"]:
         raise InputError("--folds-by makes a fold of each value, so leave out --folds.")
     if saved:  # what named a column of the run's own table does not apply to other data
-        cleared: dict[str, Any] = {"holdout_by": "", "folds_by": "", "analysis.fold_tests": False}
+        cleared: dict[str, Any] = {"holdout_by": "", "folds_by": "", "kind_column": "", "analysis.fold_tests": False}
         cleared |= {f"analysis.{name}": [] for name in _COLUMN_LISTS}
         overrides = {key: each for key, each in overrides.items() if not key.startswith("labels.")}
         recipe = overridden(deepcopy(dict(saved)) | {"values": {}}, cleared | overrides)
@@ -91,9 +93,10 @@ def _overrides(options: Mapping[str, Any], changeable: Sequence[str], progress: 
     by_option = {key: options[name] for name, each in given.items() for key in each.sets}
     for key in by_option.keys() & {"positive", "referral.malignant"}:  # one name, whatever it holds, or several
         by_option[key] = [by_option[key]] if isinstance(by_option[key], str) else list(by_option[key])
-    for name in filter(options.get, _COLUMN_LISTS):
+    for name in filter(options.get, (*_COLUMN_LISTS, "inputs")):
         texts = [options[name]] if isinstance(options[name], str) else options[name]
-        by_option[f"analysis.{name}"] = [part.strip() for text in texts for part in re.split(r",(?![^(]*\))", text)]
+        key = f"analysis.{name}" if name in _COLUMN_LISTS else name
+        by_option[key] = [part.strip() for text in texts for part in re.split(r",(?![^(]*\))", text)]
     if (holdout := options["holdout"]) is not None:
         is_share = re.fullmatch(r"[-\d.]+", str(holdout))
         by_option |= {"holdout": holdout, "holdout_by": ""} if is_share else {"holdout": 0, "holdout_by": holdout}

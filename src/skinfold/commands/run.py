@@ -30,7 +30,7 @@ from skinfold.report.terminal import summary, where
 from skinfold.results import folder
 from skinfold.results.fits import SavedFits
 from skinfold.results.names import CV, ENSEMBLE, HOLDOUT
-from skinfold.results.predictions import tested_by
+from skinfold.results.predictions import tested_by, with_case_ids
 from skinfold.results.provenance import FORMAT, analysis_provenance, cohort_provenance
 from skinfold.splits.checks import check_trainable
 from skinfold.splits.cohort import Cohort
@@ -136,7 +136,9 @@ def _evaluated(request: Request, cohort: Cohort, scope: Scope, trained: Trained)
         referrals = pd.concat([referral_rows(trained.predictions, rows, rules[fit], classes) for fit, rows in by_fit])
         referrals = referrals.sort_values(["split", "path"], ignore_index=True)
         own = {"outcomes": outcomes, "referrals": referrals, "spread": trained.spread}
-        tables = evaluate(trained.predictions, cohort.attributes, classes, recipe, ENSEMBLE, **own)
+        tables = with_case_ids(
+            evaluate(trained.predictions, cohort.attributes, classes, recipe, ENSEMBLE, **own), cohort
+        )
     if trained.provenance["trained_in_format"] == 1:  # its members' rows are means over folds, the ensemble's is not
         pairs = tables["comparisons"]
         tables["comparisons"] = pairs[pairs["split"].ne(HOLDOUT) | ~pairs["model_b"].isin(recipe.backbones)]
@@ -146,6 +148,7 @@ def _evaluated(request: Request, cohort: Cohort, scope: Scope, trained: Trained)
         tables |= trained.tables | {"choices": choices} | audit_tables(cohort, recipe, request.store)
     provenance = cohort_provenance(cohort, recipe, progress.seconds) | trained.provenance
     provenance |= {"referral": scope.model_dump(), "holdout_tests": len(cohort.design(recipe).holdout_tests)}
+    provenance["label_headings"] = max((each.label_headings for each in cohort.manifest.sources.values()), key=len)
     provenance |= analysis_provenance(recipe, HOLDOUT if len(cohort.holdout) else CV, ENSEMBLE)
     return Study(request.out, provenance, **tables)
 

@@ -18,6 +18,7 @@ from skinfold.options import Data, ValidateOptions
 from skinfold.report.terminal import summary, where
 from skinfold.results import folder
 from skinfold.results.names import ENSEMBLE, EXTERNAL
+from skinfold.results.predictions import with_case_ids
 from skinfold.results.provenance import analysis_provenance
 from skinfold.training.saved import SavedModels, apply_graphs, members_of_run
 
@@ -40,22 +41,22 @@ def validate(run: str | Path, data: Data, out: str | Path, **keywords: Unpack[Va
         folder.unfinish(request.out)
         folder.mark(request.out, "validate", origin.settings(request), cohort.fingerprint)
 
-        images = cohort.images[cohort.images["is_original"]]
+        images = cohort.images[cohort.images["is_original"] & cohort.images["leads"]]
         images = images[images["label"].isin(classes) | (images["label"].map(is_cancer) & bool(origin.scope.classes))]
         provenance = external_provenance(request, origin, cohort, classes, by_graphs=not models)
         provenance |= analysis_provenance(recipe, EXTERNAL, ENSEMBLE)
         with progress.timed("models"):
             if model:
-                tested = apply_graphs(model, images, request.store, progress)[0]
+                tested = apply_graphs(model, images, cohort.photographs(images), request.store, progress)[0]
             elif models:
                 with models.members.executor(
                     request.placement, request.out, progress, models.run / "models"
                 ) as executor:
-                    tested = models.apply(images, EXTERNAL, request.out / "logits", executor)
+                    tested = models.apply(cohort, images, EXTERNAL, request.out / "logits", executor)
                 provenance["hardware"] |= models.members.context.device.describe() | executor.describe()
         with progress.timed("metrics"):
             tables = data_tables(cohort, classes, matches, origin.seen) | score_tables(tested, cohort, study, recipe)
-            result = Validation(request.out, provenance, **tables, shift=pd.DataFrame())
+            result = Validation(request.out, provenance, **with_case_ids(tables, cohort), shift=pd.DataFrame())
             result.shift = shift_table(result, origin.home, cohort.attributes)
         write_pages(result, request, cohort)
         result.save()

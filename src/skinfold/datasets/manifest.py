@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -23,12 +24,14 @@ class Manifest:
 
     `subclass` is the label before the rest are merged against a positive class.
     `any_but` is set where a label says only what an image is not, as MSLD's "Others" does.
+    `cases` has the fields of a `CaseSpec`, once the photographs have been gathered into cases.
     """
 
     images: pd.DataFrame
     sources: dict[str, Source]
     rejected: list[tuple[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    cases: dict[str, Any] = field(default_factory=dict)
 
     def reject(self, reasons: pd.Series) -> None:
         """Move the rows that `reasons` is indexed by out of `images`."""

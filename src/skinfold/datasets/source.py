@@ -67,6 +67,7 @@ class Source:
     rejected: list[tuple[str, str]] = field(default_factory=list)
     reading: list[str] = field(default_factory=list)
     renamed: set[tuple[str, str]] = field(default_factory=set)
+    label_headings: list[str] = field(default_factory=list)  # in the table's order, if it has one for each class
 
     @property
     def without_id(self) -> int:

@@ -4,7 +4,7 @@ A temperature alone cannot undo class weighting, which shifts each class's logit
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import scipy  # which imports its slow optimisers only when a fit needs them
@@ -19,6 +19,13 @@ class Calibration:
     @classmethod
     def none(cls, classes: int) -> Self:
         return cls(1.0, np.zeros(classes))
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Self:
+        return cls(saved["scale"], np.array(saved["offsets"]))
+
+    def to_json(self) -> dict[str, Any]:
+        return {"scale": self.scale, "offsets": self.offsets.tolist()}
 
     def log_probabilities(self, logits: np.ndarray) -> np.ndarray:
         return log_softmax(self.scale * logits + self.offsets, axis=1)

@@ -55,7 +55,8 @@ class Basis:
 
     @classmethod
     def of(cls, features: np.ndarray) -> Self:
-        mean, spread = features.mean(axis=0), features.std(axis=0)
+        given = np.ma.masked_invalid(features)
+        mean, spread = (each.filled(0).astype(np.float32) for each in (given.mean(axis=0), given.std(axis=0)))
         spread = spread + 0.1 * np.median(spread) + 1e-6  # a feature that hardly varies here must not be magnified
         own, last = _standardised(features, mean, spread), len(features) - 1
         gram = (own @ own.T).astype(float)
@@ -110,4 +111,5 @@ def padded(log_p: np.ndarray, classes: int) -> np.ndarray:
 
 
 def _standardised(features: np.ndarray, mean: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    return ((features - mean) / spread).clip(-_CLIP, _CLIP) / np.float32(np.sqrt(features.shape[1]))
+    """A case that lacks a kind of photograph has NaN for those features, which then move nothing."""
+    return np.nan_to_num((features - mean) / spread).clip(-_CLIP, _CLIP) / np.float32(np.sqrt(features.shape[1]))

@@ -8,12 +8,11 @@ import pandas as pd
 
 from skinfold.datasets.labels.classes import EITHER, Positive
 from skinfold.datasets.labels.diagnoses import class_for, is_listed, name_key
-from skinfold.datasets.tables.columns import named
+from skinfold.datasets.tables.columns import harmonised, named
 from skinfold.datasets.tables.values import as_dates, as_levels, as_numbers, is_dated, is_numeric
 from skinfold.decisions.rule import decide, fit_class_weights
 from skinfold.errors import InputError, quoted
 from skinfold.evaluation.cases import Cases
-from skinfold.evaluation.subgroups.levels import harmonised
 from skinfold.results.names import BASELINE, CV, HOLDOUT
 from skinfold.results.predictions import as_arrays
 from skinfold.splits.stratify import assign_folds

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 
+from skinfold.decisions.cases import CaseSpec
 from skinfold.files import Arrays, Record, digest
 from skinfold.images.store import ImageStore
 from skinfold.jobs.executor import Executor
@@ -17,6 +19,7 @@ from skinfold.jobs.job import Batch, Job, Portable
 from skinfold.progress import Progress
 from skinfold.recipe.settings import Recipe
 from skinfold.results.fits import SavedFits
+from skinfold.results.predictions import group_numbers
 from skinfold.results.provenance import Provenance, Weights
 from skinfold.splits.training_sets import Split
 
@@ -46,11 +49,30 @@ class Context:
 
 @dataclass
 class Images(Portable):
-    """A split's rows are positions in `keys`, which name images in the store, and then in `augmented`."""
+    """A member's rows are positions in `keys`, which name images in the store, and then in `augmented`.
+
+    The rest is for `Members`, whose rows are cases. `cases`, `inputs` and `groups` have an entry for each key, and
+    `kinds` for each augmented file too. A patient's photographs have `own_labels`: a label and a subclass each.
+    """
 
     keys: list[str]
     classes: list[str]
     augmented: list[str] = field(default_factory=list)
+    spec: CaseSpec = field(default_factory=CaseSpec)
+    cases: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    kinds: np.ndarray = field(default_factory=lambda: np.empty(0, str))
+    inputs: list[dict[str, str]] = field(default_factory=list)
+    groups: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    own_labels: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, photographs: pd.DataFrame, classes: list[str], spec: CaseSpec) -> Self:
+        """From what `Cohort.photographs` gives."""
+        keys, cases = photographs["key"].tolist(), photographs["row"].to_numpy()
+        if spec.is_one_image:
+            return cls(keys, classes, cases=cases)
+        kinds, inputs = photographs["kind"].to_numpy(str), photographs["inputs"].tolist()
+        return cls(keys, classes, [], spec, cases, kinds, inputs, group_numbers(photographs))
 
     def shared[Value](self, name: str, make: Callable[[], Value]) -> Value:
         """Something large, such as features, that is made once in each process and freed with these images."""
@@ -121,7 +143,7 @@ class Duration:
 
 
 class Member(Portable, ABC):
-    """Anything that gives logits for images. A recipe chooses a subclass by its `learner`.
+    """Anything that gives logits for photographs. A recipe chooses a subclass by its `learner`.
 
     One that is not `cross_fitted` gets a validation set in each split, and is too slow to fit more than once a fold.
     """
@@ -151,8 +173,8 @@ class Member(Portable, ABC):
         """The logits of altered pictures (squares x height x width x 3), for heat maps."""
 
     @abstractmethod
-    def export(self, fitted: Arrays) -> Graphs:
-        """Raises `NotExported`."""
+    def export(self, fitted: Arrays) -> Graphs | None:
+        """None if it has no network. Raises `NotExported`."""
 
     # The rest is optional. First, what a member can say of itself:
 

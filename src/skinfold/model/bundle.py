@@ -8,9 +8,11 @@ from typing import Any, Self
 
 from pydantic import Field, ValidationError
 
+from skinfold.decisions.cases import COLUMNS, CaseSpec
 from skinfold.decisions.referral import Scope
 from skinfold.errors import InputError
 from skinfold.files import MARKER, absolute, digest, write_atomic, write_json
+from skinfold.model.columns import ColumnModel
 from skinfold.settings import Table
 
 FORMAT = 2
@@ -26,6 +28,7 @@ class MemberFiles(Table):
     """Its logits are the mean over what `views` makes of an image, and its OOD scores are the first view's."""
 
     name: str
+    kind: str = ""  # of the photographs that it sees
     network: File
     head: File
     views: File | None
@@ -84,6 +87,13 @@ class Description(Table):
     adaptations: list[AdaptationStep] = Field(default_factory=list)
     home: Home | None = None
     settings: dict[str, Any] = Field(default_factory=dict)  # the recipe keys that `validate` and `adapt` follow
+    cases: CaseSpec = Field(default_factory=CaseSpec)
+    columns: ColumnModel | None = None  # the last member
+    label_headings: list[str] = Field(default_factory=list)  # of the study's table, if it had a column for each class
+
+    @property
+    def member_names(self) -> list[str]:
+        return [each.name for each in self.members] + [COLUMNS] * bool(self.columns)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from pydantic import Field, field_validator
 
 from skinfold.datasets.labels.classes import Positive, order_classes
 from skinfold.decisions.abstention import AbstentionSettings
+from skinfold.decisions.cases import Unit
 from skinfold.decisions.ensemble import Policy
 from skinfold.decisions.precision import Targets
 from skinfold.decisions.rule import Goal
@@ -98,6 +99,9 @@ class Recipe(Table):
     validation: float = Field(ge=0.02, le=0.5)
     positive: str | list[str] | None = None
     classes: list[str]
+    unit: Unit = "image"
+    kind_column: str = ""
+    inputs: list[str] = Field(default_factory=list)
     backbones: list[str] = Field(min_length=1)
     learner: str
     frozen_views: FrozenViews

@@ -4,14 +4,14 @@ import re
 
 from skinfold.errors import counted
 from skinfold.model.bundle import Card
-from skinfold.report.sentences import external, findings, performance
+from skinfold.report.sentences import external, findings, inputs, performance
 from skinfold.report.templating import passages
 from skinfold.results.names import SYNTHETIC
 from skinfold.results.types import Adaptation, Study
 
 
 def model_card(study: Study) -> Card:
-    sections = passages("card.txt", {"study": study, "performance": performance})
+    sections = passages("card.txt", {"study": study, "performance": performance, "inputs": inputs})
     return Card(title=performance.title(study), cautions=list(findings.cautions(study)), sections=sections)
 
 
@@ -29,10 +29,11 @@ def card_markdown(card: Card) -> str:
 def adapted_card(result: Adaptation, original: Card) -> Card:
     """The original's sections stay as a record of where the model came from. Its figures no longer apply."""
     tested, run = result.tested(), result.provenance["run"]
+    noun = f"local {result.unit.replace('image', 'photograph')}"
     counts = ", ".join(f'"{name}" {count:,}' for name, count in tested["label"].value_counts().items())
     came_from = [
         f'It was adapted from the model "{original.title}" (fingerprint {run["data_fingerprint"][:12]}), on '
-        f"{counted(len(tested), 'local photograph')} in {counted(tested['group'].nunique(), 'group')}: {counts}."
+        f"{counted(len(tested), noun)} in {counted(tested['group'].nunique(), 'group')}: {counts}."
     ]
     came_from += [
         f"Before that: {each}"
@@ -41,7 +42,7 @@ def adapted_card(result: Adaptation, original: Card) -> Card:
     ]
     limits = [each for each in original.sections.get("Limits", []) if "probabilities" not in each]
     sections = {
-        "Where it came from": came_from,
+        "Where it came from": [*came_from, *inputs.what_a_case_is(result)],
         "Measured performance": [*external.verdict(result), "These figures are from cross-validation at this clinic."],
         "When it does not answer": performance.outcome_sentences(result),
         "Limits": limits,

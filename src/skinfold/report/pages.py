@@ -6,7 +6,14 @@ from typing import Any
 from skinfold.files import write_atomic
 from skinfold.report.card import model_card
 from skinfold.report.paper import write_paper
-from skinfold.report.sentences import audit, external as external_sentences, findings, performance as sentences, threats
+from skinfold.report.sentences import (
+    audit,
+    external as external_sentences,
+    findings,
+    inputs,
+    performance as sentences,
+    threats,
+)
 from skinfold.report.tables import checklist, data, external, folds, members, performance, use
 from skinfold.report.templating import passages, templates
 from skinfold.results.types import Adaptation, Audit, Results, Scores, Study, Validation
@@ -23,6 +30,7 @@ _SENTENCES = {
     "external": external_sentences,
     "audit": audit,
     "findings": findings,
+    "inputs": inputs,
     "performance": sentences,
     "threats": threats,
 }

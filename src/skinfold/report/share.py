@@ -21,7 +21,7 @@ Images and groups go by random codes. Images of one patient or lesion share a gr
 
 def write_share(result: Scores, secret: int) -> None:
     """The codes follow from `secret`. Those of groups keep the groups' order, so that the same resamples are drawn."""
-    random, table = np.random.default_rng(secret), result.predictions
+    random, table = np.random.default_rng(secret), result.predictions.drop(columns=f"{result.unit}_id", errors="ignore")
 
     def codes(names: np.ndarray, letter: str) -> dict[str, str]:
         numbers = np.sort(random.choice(16**10, len(names), replace=False))

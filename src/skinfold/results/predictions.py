@@ -10,6 +10,7 @@ import pandas as pd
 from skinfold.decisions.ensemble import Ensemble
 from skinfold.recipe.settings import AnalysisSettings
 from skinfold.results.names import CV, ENSEMBLE
+from skinfold.splits.cohort import Cohort
 from skinfold.stats.metrics import Predictions, measure
 
 KNOWN = ["path", "group", "split", "fold", "label"]  # the columns that come before any answer
@@ -42,8 +43,7 @@ class Tested:
 
     def arrays(self) -> dict[str, Predictions]:
         """Of each member, and of the ensemble, with all the images as one group."""
-        members = zip(self.members, self.ensemble.members, self.logits, strict=False)
-        decided = {name: readout(logits) for name, readout, logits in members}
+        decided = dict(zip(self.members, self.ensemble.by_member(self.logits), strict=False))
         decided[ENSEMBLE] = self.ensemble.decide(self.logits)
         labels = pd.Index(self.classes).get_indexer(self.images["label"])
         return {name: Predictions(labels, called, stated, 0 * labels) for name, (stated, called) in decided.items()}
@@ -108,3 +108,13 @@ def folds_of(table: pd.DataFrame) -> np.ndarray:
 def tested_by(table: pd.DataFrame, final: str) -> pd.Series:
     """The name of the fit that gave each row its answer."""
     return ("fold-" + table["fold"].astype(str)).where(table["split"].eq(CV), final)
+
+
+def with_case_ids(tables: dict[str, pd.DataFrame], cohort: Cohort) -> dict[str, pd.DataFrame]:
+    """The tables that have a row for each lesion or patient gain its id, as a last column."""
+    if cohort.spec.unit == "image":
+        return tables
+    ids, names = cohort.images.set_index("path")["case_id"], ("predictions", "mistakes", "outcomes", "referrals")
+    return tables | {
+        name: tables[name].assign(**{f"{cohort.spec.unit}_id": tables[name]["path"].map(ids)}) for name in names
+    }

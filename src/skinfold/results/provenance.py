@@ -84,6 +84,8 @@ class Provenance(TypedDict, total=False):
     holdout_tests: int
     notes: list[str]
     model: Exported
+    cases: dict[str, Any]
+    label_headings: list[str]
     # Of `validate` and `adapt`:
     run: dict[str, Any]
     adaptation: Adapting
@@ -99,8 +101,8 @@ def cohort_provenance(cohort: Cohort, recipe: Recipe, seconds: dict[str, float])
         name: SourceSummary(layout=source.layout, grouping=source.grouping, without_id=source.without_id)
         for name, source in cohort.manifest.sources.items()
     }
-    files = len(cohort.distinct_files)
-    return common | Provenance(sources=sources, distinct_files=files, seed=recipe.seed, recipe=recipe.model_dump())
+    own = Provenance(sources=sources, distinct_files=len(cohort.distinct_files), cases=cohort.spec.model_dump())
+    return common | own | Provenance(seed=recipe.seed, recipe=recipe.model_dump())
 
 
 def common_provenance(fingerprint: str, classes: list[str], seconds: dict[str, float]) -> Provenance:

@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import pandas as pd
 
+from skinfold.decisions.cases import CaseSpec, Part
 from skinfold.decisions.referral import Scope
 from skinfold.files import read_csv, write_csv, write_json
 from skinfold.recipe.settings import Recipe
@@ -18,6 +19,7 @@ from skinfold.results.names import MAJORITY, PROVENANCE, SYNTHETIC
 from skinfold.results.provenance import Provenance
 
 INSTITUTION_COLUMNS = ["institution", "images", "groups", "auc", "ci_low", "ci_high", "cv_auc"]
+INPUT_COLUMNS = ["input", "cases", "metric", "value", "ci_low", "ci_high", "together", "gain_ci_low", "gain_ci_high"]
 SHIFT_COLUMNS = ["kind", "name", "level", "groups", "home", "here", "ci_low", "ci_high"]
 
 _MOST_CONFIDENT = 12
@@ -56,6 +58,19 @@ class Results:
     def review(self) -> Path:
         """The page with photographs. Predictions that were made elsewhere have none."""
         return self.folder / "review.html"
+
+    @cached_property
+    def spec(self) -> CaseSpec:
+        return CaseSpec(**self.provenance.get("cases", {}))
+
+    @property
+    def unit(self) -> str:
+        """What one row of the predictions is: an image, a lesion or a patient."""
+        return self.spec.unit
+
+    @property
+    def cases_heading(self) -> str:
+        return f"{self.unit.capitalize()}s"
 
     @property
     def class_names(self) -> list[str]:
@@ -199,6 +214,12 @@ class Study(Audit, ModelScores):
     naive: pd.DataFrame = _table("tables/naive_split.csv", "(?!metric).*")
     learning_curve: pd.DataFrame = _table("tables/learning_curve.csv", _NUMBERS)
     institutions: pd.DataFrame = _table("tables/institutions.csv", "(?!institution).*", INSTITUTION_COLUMNS)
+    inputs: pd.DataFrame = _table("tables/inputs.csv", "(?!input|metric).*", INPUT_COLUMNS)
+
+    @property
+    def parts(self) -> dict[str, Part]:
+        """The ensemble's members, by the names that the tables give them."""
+        return {part.name: part for part in self.spec.parts(self.recipe.backbones)}
 
 
 @dataclass(repr=False, eq=False)

@@ -1,17 +1,21 @@
 """From the user's folders and tables to images with groups, roles and folds."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from skinfold.datasets.labels.diagnoses import name_key
 from skinfold.datasets.manifest import Manifest, attributes
+from skinfold.datasets.spelling import spelling_key
+from skinfold.decisions.cases import CaseSpec
 from skinfold.errors import counted
 from skinfold.files import digest
 from skinfold.leakage import groups
 from skinfold.leakage.review import REJECT, apply_review
 from skinfold.recipe.settings import Recipe
+from skinfold.splits.cases import choose_leads
 from skinfold.splits.design import Design, holdout_test
 from skinfold.splits.folds import HOLDOUT_FOLD, cohort_folds, group_keys
 
@@ -29,6 +33,7 @@ class Cohort:
     classes: list[str]
     earlier: Design | None = None
     as_read: str = ""
+    spec: CaseSpec = field(default_factory=CaseSpec)
 
     @property
     def pairs(self) -> pd.DataFrame:
@@ -39,13 +44,25 @@ class Cohort:
         return self.images[self.images["role"].eq(groups.ORIGINAL)]
 
     @property
+    def cases(self) -> pd.DataFrame:
+        """One original for each case, which stands for it wherever cases are counted."""
+        return self.images[self.images["role"].eq(groups.ORIGINAL) & self.images["leads"]]
+
+    def photographs(self, cases: pd.DataFrame) -> pd.DataFrame:
+        """All those of `cases`, with the position of each one's case as its `row`."""
+        rows = pd.Series(pd.Index(cases["case"]).get_indexer(self.images["case"]), self.images.index)
+        return self.images.assign(row=rows)[rows >= 0].sort_values("row", kind="stable")
+
+    @property
     def folded(self) -> pd.DataFrame:
-        """The originals that are cross-validated."""
-        return self.originals[self.originals["fold"].ne(HOLDOUT_FOLD)]
+        """The cases that are cross-validated."""
+        return self.cases.loc[lambda cases: cases["fold"].ne(HOLDOUT_FOLD)]
 
     @property
     def folded_copies(self) -> pd.DataFrame:
-        return self.images[self.images["role"].eq(groups.COPY) & self.images["group"].isin(self.folded["group"])]
+        """Where each image is a case."""
+        is_copy = self.images["role"].eq(groups.COPY) & self.images["leads"]
+        return self.images[is_copy & self.images["group"].isin(self.folded["group"])]
 
     @property
     def folds(self) -> int:
@@ -53,7 +70,7 @@ class Cohort:
 
     @property
     def holdout(self) -> pd.DataFrame:
-        return self.originals[self.originals["fold"].eq(HOLDOUT_FOLD)]
+        return self.cases.loc[lambda cases: cases["fold"].eq(HOLDOUT_FOLD)]
 
     @property
     def distinct_files(self) -> pd.DataFrame:
@@ -104,10 +121,15 @@ class Cohort:
 
 
 def fingerprint(images: pd.DataFrame) -> str:
-    """Changes with any image, label or id, but not with where the files are or the order that they came in."""
+    """Changes with any image, label, id or input, but not with where the files are or the order that they came in."""
     described = zip(images["key"], images["label"], images["augmented"].tolist(), strict=True)
     tied = images["key"].groupby(groups.tied_by_ids(images)).transform("first")  # rows are in key order
-    return digest(sorted(zip(described, tied, strict=True)))
+    found = digest(sorted(zip(described, tied, strict=True)))
+    if "inputs" not in images:
+        return found
+    values = images["inputs"].map(lambda row: [name_key(each) for each in row.values()])
+    cases = images["key"].groupby(images["case"].mask(images["case"].eq(""), images["path"])).transform("first")
+    return digest(found, sorted(zip(images["key"], cases, images["kind"].map(spelling_key), values, strict=True)))
 
 
 def form_cohort(
@@ -118,11 +140,12 @@ def form_cohort(
     identical = groups.identical_pairs(images)
     reviewed, absent = apply_review(images, identical[:0] if found is None else found, review)
     all_links = pd.concat([identical.assign(decision=""), reviewed], ignore_index=True).astype({"a": int, "b": int})
-    cohort = Cohort(manifest, images, all_links, [], earlier)
+    cohort = Cohort(manifest, images, all_links, [], earlier, spec=CaseSpec(**manifest.cases))
     if absent:
         manifest.notes.append(f"The review has {counted(absent, 'decision')} on images that are not in this data.")
     images["group"] = groups.name_groups(images, cohort.pairs)
     images["role"] = groups.assign_roles(images, cohort.pairs)
+    images = cohort.images = choose_leads(images, cohort.spec, recipe.referral.malignant)
 
     rejected, group = all_links[all_links["decision"].eq(REJECT)], images["group"].to_numpy()
     if still_tied := (group[rejected["a"]] == group[rejected["b"]]).sum():

@@ -18,6 +18,7 @@ from skinfold.results.provenance import FORMAT, Provenance, hardware
 from skinfold.splits.cohort import Cohort
 from skinfold.splits.training_sets import FINAL, Split, for_tuning, make_splits
 from skinfold.training.ensembles import FittedSplit, best_on_validation
+from skinfold.training.inputs import input_table
 from skinfold.training.institutions import institution_table
 from skinfold.training.repeats import Repeats
 from skinfold.training.saved import SavedModels
@@ -42,18 +43,24 @@ class Trained:
 
 
 def plan_training(cohort: Cohort, recipe: Recipe, members: Members) -> tuple[list[Split], Images]:
-    """Rows are numbered over the originals. Then come the copies, for the naive split, or the augmented files."""
-    originals = cohort.folded
-    labels, groups, keys = cohort.class_numbers(originals), cohort.group_keys(originals), originals["key"].tolist()
-    folds = originals["fold"].to_numpy(int)
-    splits = make_splits(labels, cohort.subclass_numbers(originals), groups, folds, recipe.seed)
+    """Rows are numbered over the cases. Then come the copies, for the naive split, or the augmented files."""
+    cases, copies = cohort.folded, cohort.folded_copies[: None if members.are_cross_fitted else 0]
+    labels, groups, folds = cohort.class_numbers(cases), cohort.group_keys(cases), cases["fold"].to_numpy(int)
+    splits = make_splits(labels, cohort.subclass_numbers(cases), groups, folds, recipe.seed)
+    photographs = cohort.photographs(pd.concat([cases, copies]))
+    images = Images.of(photographs, cohort.classes, cohort.spec)
+    if cohort.spec.unit == "patient":  # a member learns a patient's mole as a mole, whatever else they have
+        images.own_labels = np.column_stack([cohort.class_numbers(photographs), cohort.subclass_numbers(photographs)])
     if members.are_cross_fitted:
-        return splits, Images(keys + cohort.folded_copies["key"].tolist(), cohort.classes)
+        return splits, images
     files = cohort.trainable_augmented
     augmented = files.assign(
-        row=len(originals) + np.arange(len(files)), label=cohort.class_numbers(files), group=cohort.group_keys(files)
+        row=len(images.keys) + np.arange(len(files)), label=cohort.class_numbers(files), group=cohort.group_keys(files)
     )
-    images = Images(keys, cohort.classes, files["key"].tolist())
+    images.augmented, images.kinds = (
+        files["key"].tolist(),
+        np.append(images.kinds, np.array(files.get("kind", []), str)),
+    )
     return for_tuning(splits, groups, augmented, cohort.classes, recipe), images
 
 
@@ -63,7 +70,10 @@ def train(cohort: Cohort, recipe: Recipe, members: Members, root: Path, executor
     fits, saved = members.fit(splits, Work(images, root / "models", executor, "Training heads")), SavedFits(root)
     with executor.progress.timed("ensembles"):
         groups, numbers = cohort.folded["group"].to_numpy(str), group_numbers(cohort.folded)
-        fitted = [FittedSplit.of(each, fits[each.name], recipe).with_abstention(groups, recipe) for each in splits]
+        fitted = [
+            FittedSplit.of(each, fits[each.name], recipe, cohort.spec).with_abstention(groups, recipe)
+            for each in splits
+        ]
     for each in fitted:
         held_out, name = each.split.held_out, each.split.name
         saved.save_held_out(name, HeldOut(each.held_out_probabilities, held_out.labels, numbers[held_out.rows]))
@@ -73,13 +83,14 @@ def train(cohort: Cohort, recipe: Recipe, members: Members, root: Path, executor
     repeats = Repeats(by_fold, cohort, recipe, members, images, executor)
     tables = {"learning_curve": repeats.learning_curve(root / "curve"), "naive": repeats.naive_split(root / "naive")}
     tables["institutions"] = institution_table(repeats, root / "institutions")
+    tables["inputs"] = input_table(by_fold, cohort, recipe)
 
-    tested = [each.tested(cohort, recipe.backbones) for each in by_fold]
+    tested = [each.tested(cohort) for each in by_fold]
     predictions, holdout = [prediction_table(*tested)], None
     if len(cohort.holdout):  # only now that the final model is chosen and saved
         with executor.progress.timed("holdout"):
             models = SavedModels(root, members, cohort.classes, final, recipe.folds)
-            holdout = models.apply(cohort.holdout, HOLDOUT, root / HOLDOUT, executor)
+            holdout = models.apply(cohort, cohort.holdout, HOLDOUT, root / HOLDOUT, executor)
         predictions, tested = [*predictions, prediction_table(holdout)], [*tested, holdout]
     own = Provenance(
         hardware=hardware() | members.context.device.describe() | executor.describe(),

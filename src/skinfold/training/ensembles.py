@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from skinfold.decisions.abstention import Abstention
+from skinfold.decisions.cases import CaseSpec, Part
 from skinfold.decisions.ensemble import Decision, Ensemble
 from skinfold.decisions.referral import Referral, Scope
 from skinfold.decisions.scores import merit, validation_scores
@@ -24,19 +25,23 @@ class FittedSplit:
     """Each member's fit on one split, and the ensemble of them."""
 
     split: Split
+    parts: list[Part]
     fits: list[Arrays]
     ensemble: Ensemble
     held_out: Output
     test: Output
 
     @classmethod
-    def of(cls, split: Split, fits: list[Arrays], recipe: Recipe, plain: bool = False) -> Self:
+    def of(cls, split: Split, fits: list[Arrays], recipe: Recipe, spec: CaseSpec, plain: bool = False) -> Self:
         """With `plain`, from the logits of each image as it is, without test-time augmentation."""
         outputs = (Output.stack([Output.read(fit, name) for fit in fits]) for name in ("held_out", "test"))
         held_out, test = (Output(each.plain) if plain and each.plain is not None else each for each in outputs)
         seed = split.tuning.seed if split.tuning else recipe.seed
-        ensemble = Ensemble.fit(held_out.logits, split.held_out.labels, recipe.policy, seed)
-        return cls(split, fits, ensemble, held_out, test)
+        parts = spec.parts(recipe.backbones)
+        ensemble = Ensemble.fit(
+            held_out.logits, split.held_out.labels, recipe.policy, seed, [each.input for each in parts]
+        )
+        return cls(split, parts, fits, ensemble, held_out, test)
 
     @property
     def held_out_probabilities(self) -> np.ndarray:
@@ -50,8 +55,8 @@ class FittedSplit:
         fitted = Abstention.fit(stated, ood, own.labels, groups[own.rows], recipe.abstention, recipe.seed)
         return replace(self, ensemble=replace(self.ensemble, abstention=fitted))
 
-    def tested(self, cohort: Cohort, members: list[str]) -> Tested:
-        images = cohort.folded.iloc[self.split.test]
+    def tested(self, cohort: Cohort) -> Tested:
+        images, members = cohort.folded.iloc[self.split.test], [each.name for each in self.parts]
         return Tested(CV, images, cohort.classes, members, self.ensemble, self.test.logits, self.test.ood)
 
 

@@ -18,16 +18,19 @@ _WINDOWS = 3  # coarser than the model's own maps, which would add a fifth to a 
 
 
 def heat_maps(study: Study, cohort: Cohort, members: Members) -> dict[str, bytes]:
-    """JPEGs by path, of one image from each group."""
-    errors = study.confident_errors.merge(cohort.images[["path", "key"]])
+    """JPEGs by path, of one image from each group. A map is of what the ensemble makes of that image alone."""
+    errors = study.confident_errors.merge(cohort.images.reindex(columns=["path", "key", "kind"], fill_value=""))
     saved, store = SavedFits(study.folder), members.context.store
     maps, size, classes = {}, study.recipe.image_size, study.class_names
-    for fit, rows in errors.groupby(tested_by(errors, study.provenance["final_model"])):
+    parts = members.parts(study.spec)
+    for (fit, kind), rows in errors.groupby([tested_by(errors, study.provenance["final_model"]), "kind"]):
         squares = np.concatenate([occluded(store.get(square_view(size), key)["rgb"], _WINDOWS) for key in rows["key"]])
-        ensemble, unused = saved.ensemble(fit), np.zeros((len(squares), len(classes)))
+        ensemble, unused = saved.ensemble(fit), np.full((len(squares), len(classes)), np.nan)
         logits = [
-            member.predict_pixels(saved.member(fit, member.name), squares) if weight else unused
-            for member, weight in zip(members, ensemble.weights, strict=True)
+            member.predict_pixels(saved.member(part.fit(fit), member.name), squares)
+            if part.kind == kind and (weight or ensemble.blends)
+            else unused
+            for (part, member), weight in zip(parts.items(), ensemble.weights, strict=True)
         ]
         probabilities = np.split(ensemble.decide(np.stack(logits)).probabilities, len(rows))
         for row, own in zip(rows.itertuples(), probabilities, strict=True):

@@ -1,6 +1,6 @@
 """An early warning of how a model will travel: each institution left out, and how easily they are told apart."""
 
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from pathlib import Path
 
 import numpy as np
@@ -46,24 +46,31 @@ def institution_table(study: Repeats, folder: Path) -> pd.DataFrame:
         by_class = pd.Series(groups[train]).groupby(labels[train]).nunique()
         if len(set(labels[test])) > 1 and (by_class >= 4).sum() == len(cohort.classes):
             stated = _tested(study, study.images, labels, train, test, folder / str(number + 1))
+            if stated is None:
+                continue
             scores = *auc(stated, labels, test), auc(usual[test], labels, test)[0]
             table.append((f"no. {number + 1}", test.sum(), len(set(groups[test])), *scores))
     if len(names) > 1:
         test = (numbers >= 0) & images["fold"].eq(1).to_numpy(bool)
-        stated = _tested(
-            study, Images(study.images.keys, names), numbers, (numbers >= 0) & ~test, test, folder / "which"
-        )
-        table.append(("", test.sum(), len(set(groups[test])), *auc(stated, numbers, test), np.nan))
+        named = replace(study.images, classes=names, own_labels=None)
+        if (stated := _tested(study, named, numbers, (numbers >= 0) & ~test, test, folder / "which")) is not None:
+            table.append(("", test.sum(), len(set(groups[test])), *auc(stated, numbers, test), np.nan))
     return pd.DataFrame(table, columns=INSTITUTION_COLUMNS)
 
 
 def _tested(
     study: Repeats, images: Images, targets: np.ndarray, train: np.ndarray, test: np.ndarray, folder: Path
-) -> np.ndarray:
-    """The probabilities of an ensemble that is fitted on the `train` rows alone, with only two inner folds."""
+) -> np.ndarray | None:
+    """The probabilities of an ensemble that is fitted on the `train` rows alone, with only two inner folds.
+
+    None if those rows lack a kind of photograph.
+    """
     inner = assign_folds(targets[train], study.cohort.group_keys(study.cohort.folded)[train], 2, study.recipe.seed)
     training = TrainingSet(np.flatnonzero(train), targets[train], targets[train], inner)
+    if not study.members.can_train(training, images):
+        return None
     split = Split("", training, np.flatnonzero(test), with_ood=False)
     (fits,) = study.members.fit([split], Work(images, folder, study.executor, "Comparing institutions")).values()
     held_out, tested = (Output.stack([Output.read(fit, name) for fit in fits]).logits for name in ("held_out", "test"))
-    return Ensemble.fit(held_out, training.labels, Policy("accuracy")).decide(tested).probabilities
+    inputs = [part.input for part in study.by_fold[0].parts]
+    return Ensemble.fit(held_out, training.labels, Policy("accuracy"), inputs=inputs).decide(tested).probabilities

@@ -34,7 +34,7 @@ class Repeats:
     executor: Executor
 
     def learning_curve(self, folder: Path) -> pd.DataFrame:
-        """Each fold keeps its test rows, settings and weights. A share that lacks a class is left out."""
+        """Each fold keeps its test rows, settings and weights. A share that lacks a class or a kind is left out."""
         table, groups, keys = [], group_numbers(self.cohort.folded), self.cohort.group_keys(self.cohort.folded)
         sets = {taken: list[TrainingSet]() for taken in (*_TAKEN, _PARTS)}
         for training in (each.split.training for each in self.by_fold):
@@ -42,7 +42,7 @@ class Repeats:
             for taken, own in sets.items():
                 part = training.only(parts < taken)  # it may lie in one of the training set's inner folds
                 own.append(replace(part, inner=assign_folds(part.labels, keys[part.rows], 2, self.recipe.seed)))
-        shares = [n for n in _TAKEN if all(len(set(each.labels)) == len(self.cohort.classes) for each in sets[n])]
+        shares = [taken for taken in _TAKEN if all(map(self._is_enough, sets[taken]))]
         tested = self._refitted({taken: sets[taken] for taken in shares}, folder) | {_PARTS: self.by_fold}
         for taken, by_fold in tested.items() if self.members.are_cross_fitted else ():
             auc = estimate(self._tested(by_fold), 0 * groups, self.recipe.resamples)["auc", None]
@@ -54,17 +54,20 @@ class Repeats:
         """The same procedure with every image, copies too, as its own group; tested on the same originals."""
         cohort, recipe, found = self.cohort, self.recipe, {}
         rows = pd.concat([cohort.folded, cohort.folded_copies])
-        if self.members.are_cross_fitted and not rows["group"].is_unique:
+        if self.members.are_cross_fitted and not rows["group"].is_unique and cohort.spec.unit == "image":
             labels, alone, originals = cohort.class_numbers(rows), np.arange(len(rows)), len(cohort.folded)
             folds = 1 + assign_folds(labels, alone, recipe.folds, recipe.seed)
             splits = make_splits(labels, cohort.subclass_numbers(rows), alone, folds, recipe.seed)[:-1]
             splits = [replace(each, test=each.test[each.test < originals], with_ood=False) for each in splits]
             fits = self.members.fit(splits, Work(self.images, folder, self.executor, "Training on a naive split"))
             with self.executor.progress.timed("metrics"):
-                naive = self._tested([FittedSplit.of(each, fits[each.name], recipe) for each in splits])
+                naive = self._tested([FittedSplit.of(each, fits[each.name], recipe, cohort.spec) for each in splits])
                 found = compare(naive, self._tested(self.by_fold), recipe.resamples)
         table = [(name, honest, naive, gain.ci_low, gain.ci_high) for name, (naive, honest, gain) in found.items()]
         return pd.DataFrame(table, columns=["metric", "honest", "naive", "gain_ci_low", "gain_ci_high"])
+
+    def _is_enough(self, training: TrainingSet) -> bool:
+        return len(set(training.labels)) == len(self.cohort.classes) and self.members.can_train(training, self.images)
 
     def _refitted(self, sets: dict[int, list[TrainingSet]], folder: Path) -> dict[int, list[FittedSplit]]:
         if not (sets and self.members.are_cross_fitted):

@@ -42,7 +42,7 @@ def recall(
     today |= zip(earlier.paths, cohort.images["path"], strict=True)
     predictions = study.predictions[study.predictions["model"].ne(BASELINE)]
     predictions, outcomes = (table.assign(path=table["path"].map(today)) for table in (predictions, study.outcomes))
-    originals, models = set(cohort.originals["path"]), len(recipe.backbones) + 1
+    originals, models = set(cohort.cases["path"]), len(study.parts) + 1
     if any(set(each["path"]) != originals for each in (predictions, outcomes)):
         return None
     if len(predictions) != models * len(originals) or not _complete_fits(study, cohort, recipe):
@@ -85,7 +85,8 @@ def _complete_fits(study: Study, cohort: Cohort, recipe: Recipe) -> bool:
     labels, groups = cohort.class_numbers(images), images["group"].to_numpy(str)
     try:
         for fit in study.choices["fit"].unique():
-            ensemble, logits = fits.ensemble(fit), [fits.member(fit, name)["held_out"] for name in recipe.backbones]
+            ensemble = fits.ensemble(fit)
+            logits = [fits.member(part.fit(fit), part.member)["held_out"] for part in study.parts.values()]
             if study.provenance["format"] == 1:
                 fold = 0 if fit == FINAL else int(fit.removeprefix("fold-"))
                 rows = np.flatnonzero(images["fold"].ne(fold))

@@ -13,13 +13,14 @@ from skinfold.jobs.executor import Executor
 from skinfold.members.base import Images, Work
 from skinfold.members.collection import Members, find_members
 from skinfold.model.bundle import FOLDER, Bundle, MemberFiles
-from skinfold.model.predictor import Model
+from skinfold.model.predictor import Model, Seen, Signals
 from skinfold.progress import Progress
 from skinfold.recipe.settings import Recipe
 from skinfold.results.fits import SavedFits
 from skinfold.results.names import EXTERNAL
 from skinfold.results.predictions import Tested
 from skinfold.results.types import Study
+from skinfold.splits.cohort import Cohort
 from skinfold.threads import in_threads
 
 
@@ -32,7 +33,11 @@ def members_of_run(study: Study, recipe: Recipe, device: str, store: ImageStore)
     graphs = {each.name: bundle.read(each.network) for each in bundle.intact_members() or ()}
     try:
         members = find_members(recipe, device, store, trained_with=study.provenance["weights"])
-        changed = [e.name for e in members if not e.is_intact(saved.member(final, e.name), graphs.get(e.name))]
+        changed = dict.fromkeys(
+            member.name
+            for part, member in members.parts(study.spec).items()
+            if not member.is_intact(saved.member(part.fit(final), member.name), graphs.get(part.name))
+        )
     except InputError as cause:
         return None, str(cause)
     if changed:
@@ -52,11 +57,12 @@ class SavedModels:
     final: str
     folds: int
 
-    def apply(self, images: pd.DataFrame, split: str, folder: Path, executor: Executor) -> Tested:
-        """Results are kept under `folder`, so that this can resume."""
-        saved, names = SavedFits(self.run), [member.name for member in self.members]
+    def apply(self, cohort: Cohort, images: pd.DataFrame, split: str, folder: Path, executor: Executor) -> Tested:
+        """`images` has a row for each case. Results are kept under `folder`, so that this can resume."""
+        saved, names = SavedFits(self.run), [part.name for part in self.members.parts(cohort.spec)]
         folds = [f"fold-{number}" for number in range(1, self.folds + 1)]
-        wanted, given = dict.fromkeys(folds, False) | {self.final: True}, Images(images["key"].tolist(), self.classes)
+        wanted = dict.fromkeys(folds, False) | {self.final: True}
+        given = Images.of(cohort.photographs(images), self.classes, cohort.spec)
         tested = {
             fit: Tested(split, images, self.classes, names, saved.ensemble(fit), each.logits, each.ood)
             for fit, each in self.members.predict(saved, wanted, Work(given, folder, executor)).items()
@@ -65,10 +71,11 @@ class SavedModels:
 
 
 def apply_graphs(
-    model: Model, images: pd.DataFrame, store: ImageStore, progress: Progress
+    model: Model, cases: pd.DataFrame, photographs: pd.DataFrame, store: ImageStore, progress: Progress
 ) -> tuple[Tested, np.ndarray]:
-    """A model folder on external images, without torch; and their features, which are cached for the next command."""
-    view, members, found = square_view(model.description.preprocessing.size), model.description.members, []
+    """A model folder on external cases, without torch; and their features, which are cached for the next command."""
+    view, found = square_view(model.description.preprocessing.size), []
+    images = Images.of(photographs, model.classes, model.spec)
 
     def features(member: MemberFiles, key: str) -> np.ndarray:
         kind = f"graph-{digest(member.network.sha256, member.views and member.views.sha256)[:16]}"
@@ -76,10 +83,18 @@ def apply_graphs(
             store.cache.put(kind, key, entry := {"features": model.features(member, store.get(view, key)["rgb"])})
         return entry["features"]
 
-    with progress.bar("Applying the model", len(images)) as advance:
-        for each in in_threads(lambda key: model.signals([features(one, key) for one in members]), images["key"]):
+    def signals(rows: np.ndarray) -> Signals:
+        def seen(row: int) -> Seen:
+            kind, values = ("", {}) if model.spec.is_one_image else (images.kinds[row], images.inputs[row])
+            return model.seen(kind, values, lambda member: features(member, images.keys[row]))
+
+        return model.signals([seen(row) for row in rows])
+
+    with progress.bar("Applying the model", len(cases)) as advance:
+        by_case = np.split(np.arange(len(images.keys)), np.flatnonzero(np.diff(images.cases)) + 1)
+        for each in in_threads(signals, by_case):
             found.append(each)
             advance(1)
     logits, ood, rows = (np.concatenate(each, axis=-2) for each in zip(*found, strict=True))
-    names = [] if model.description.adaptations else [each.name for each in members]
-    return Tested(EXTERNAL, images, model.classes, names, model.ensemble, logits, ood), rows
+    names = [] if model.description.adaptations else model.description.member_names
+    return Tested(EXTERNAL, cases, model.classes, names, model.ensemble, logits, ood), rows

@@ -21,7 +21,17 @@ from skinfold.stats.curves import confusion
 from skinfold.stats.metrics import Predictions, measure
 from skinfold.training.ensembles import FittedSplit
 
-TRAINING_TABLES = ("fold_metrics", "choices", "epochs", "trials", "networks", "naive", "learning_curve", "institutions")
+TRAINING_TABLES = (
+    "fold_metrics",
+    "choices",
+    "epochs",
+    "trials",
+    "networks",
+    "naive",
+    "learning_curve",
+    "institutions",
+    "inputs",
+)
 
 _OF_MEMBERS = {
     "epochs": ["fit", "model", "epoch", "stage", "rate", "loss", *SCORES],
@@ -34,25 +44,24 @@ def training_tables(
     fitted: list[FittedSplit], cohort: Cohort, recipe: Recipe, members: Members
 ) -> dict[str, pd.DataFrame]:
     rows = defaultdict[str, list[Row]](list)
-    for number, member in enumerate(members):
-        for name, own in member.tables(
-            {each.split.name: each.fits[number] for each in fitted}, len(cohort.classes)
-        ).items():
-            rows[name] += [{"model": member.name} | row for row in own]
+    for number, (part, member) in enumerate(members.parts(cohort.spec).items()):
+        fits = {part.fit(each.split.name): each.fits[number] for each in fitted}
+        for name, own in member.tables(fits, len(cohort.classes)).items():
+            rows[name] += [row | {"model": part.name, "fit": row.get("fit", "").partition("/")[0]} for row in own]
     columns = _OF_MEMBERS | {"trials": _OF_MEMBERS["trials"] + list(recipe.search.space) * bool(rows["trials"])}
     tables = {name: pd.DataFrame(rows[name], columns=columns[name]) for name in columns}
     return tables | {
         "epochs": tables["epochs"].astype({"stage": int}),
-        "choices": pd.DataFrame(row for each in fitted for row in _choices(each, recipe, cohort.classes, members)),
+        "choices": pd.DataFrame(row for each in fitted for row in _choices(each, recipe, cohort, members)),
         "fold_metrics": _fold_table([each for each in fitted if each.split.name != FINAL], cohort, recipe),
     }
 
 
-def _choices(fitted: FittedSplit, recipe: Recipe, classes: list[str], members: Members) -> Iterator[Row]:
+def _choices(fitted: FittedSplit, recipe: Recipe, cohort: Cohort, members: Members) -> Iterator[Row]:
     def rule(readout: Readout, probabilities: np.ndarray) -> Row:
         row: Row = {"logit_scale": readout.calibration.scale}
-        if len(classes) > 2:
-            weights = zip(classes, readout.class_weights, strict=True)
+        if len(cohort.classes) > 2:
+            weights = zip(cohort.classes, readout.class_weights, strict=True)
             return row | {f"class_weight_{name}": each for name, each in weights}
         row["threshold"] = threshold(readout.class_weights)
         if targets := recipe.policy.targets:
@@ -61,10 +70,11 @@ def _choices(fitted: FittedSplit, recipe: Recipe, classes: list[str], members: M
         return row
 
     split, ensemble = fitted.split, fitted.ensemble
-    for number, (member, readout) in enumerate(zip(members, ensemble.members, strict=True)):
-        row = {"fit": split.name, "model": member.name, "weight": ensemble.weights[number]}
-        stated = readout(fitted.held_out.logits[number]).probabilities
-        yield row | member.choices(fitted.fits[number], split) | rule(readout, stated)
+    alone = ensemble.by_member(fitted.held_out.logits)
+    for number, (part, member) in enumerate(members.parts(cohort.spec).items()):
+        row = {"fit": split.name, "model": part.name, "weight": ensemble.weights[number]}
+        row |= member.choices(fitted.fits[number], replace(split, name=part.fit(split.name)))
+        yield row | rule(ensemble.members[number], alone[number].probabilities)
     yield {"fit": split.name, "model": ENSEMBLE} | rule(ensemble.readout, fitted.held_out_probabilities)
 
 
@@ -72,14 +82,14 @@ def _fold_table(by_fold: list[FittedSplit], cohort: Cohort, recipe: Recipe) -> p
     """Each model's metrics in each test fold: as reported, and with one step left out."""
     rows = []
     for fold, fitted in enumerate(by_fold, 1):
-        tested = fitted.tested(cohort, recipe.backbones)
+        tested = fitted.tested(cohort)
         reported, raw = tested.arrays(), replace(tested, ensemble=tested.ensemble.uncalibrated).arrays()
         likeliest = {name: replace(each, predicted=each.probabilities.argmax(1)) for name, each in reported.items()}
         uncalibrated = {name: replace(each, probabilities=raw[name].probabilities) for name, each in reported.items()}
         variants = {REPORTED: reported, MOST_LIKELY: likeliest, UNCALIBRATED: uncalibrated}
         if any(each.test.plain is not None for each in by_fold):
-            plain = FittedSplit.of(fitted.split, fitted.fits, recipe, plain=True)
-            variants[ONE_VIEW] = plain.tested(cohort, recipe.backbones).arrays()
+            plain = FittedSplit.of(fitted.split, fitted.fits, recipe, cohort.spec, plain=True)
+            variants[ONE_VIEW] = plain.tested(cohort).arrays()
         rows += [
             {"model": model, "variant": variant, "fold": fold, "images": len(each.labels)} | _measured(each)
             for variant, models in variants.items()

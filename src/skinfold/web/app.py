@@ -8,10 +8,12 @@ from dataclasses import fields
 from importlib import resources
 from typing import Any
 
-from fastapi import Depends, FastAPI, Request, Response
+from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from skinfold.commands.predict import csv_line
+from skinfold.errors import InputError, quoted
+from skinfold.model.inputs import Case
 from skinfold.model.predictor import Answer, Model
 from skinfold.threads import cores
 from skinfold.version import __version__
@@ -29,7 +31,9 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 _FILES = {"type": "array", "items": {"type": "string", "format": "binary"}}
-_FORM = {"multipart/form-data": {"schema": {"type": "object", "required": ["files"], "properties": {"files": _FILES}}}}
+_FIELDS = {"files": _FILES, "kinds": {"type": "array", "items": {"type": "string"}}}
+_SCHEMA = {"type": "object", "required": ["files"], "properties": _FIELDS, "additionalProperties": {"type": "string"}}
+_FORM = {"multipart/form-data": {"schema": _SCHEMA}}
 
 
 def create_app(model: Model, token: str | None = None) -> FastAPI:
@@ -51,23 +55,42 @@ def create_app(model: Model, token: str | None = None) -> FastAPI:
 
     @app.get("/model", **private)
     async def describe(response: Response) -> dict[str, Any]:
-        """The classes, what the referral rule covers, the model card and the limits on uploads."""
+        """The classes, what the referral rule covers, the model card, the limits on uploads, and what a case is."""
         response.headers.update(_HEADERS)
         limits = {"bytes": MAX_UPLOAD_BYTES, "files": MAX_FILES}
         referral = model.referral.model_dump() | {"sentences": model.referral.sentences}
-        return {"classes": model.classes, "referral": referral, "card": model.card.model_dump(), "limits": limits}
+        described = {"classes": model.classes, "referral": referral, "card": model.card.model_dump(), "limits": limits}
+        encodings = model.description.columns.encodings if model.description.columns else []
+        inputs = [{"name": each.name, "levels": each.levels} for each in encodings if each.centre]
+        return described | {"unit": model.spec.unit, "kinds": model.spec.kinds, "inputs": inputs}
 
     @app.post("/predict", openapi_extra={"requestBody": {"required": True, "content": _FORM}}, **private)
     async def predict(request: Request, response: Response, heat_maps: bool = False) -> dict[str, Any]:
-        """A result for each file, in order, and the same as the lines of a CSV."""
+        """A result for each file, or one for them all if they are one case; and the same as the lines of a CSV."""
         response.headers.update(_HEADERS)
         check_upload(request)
         async with slots:
-            answers: list[Answer] = await run_in_threadpool(list, model.stream(await read_upload(request), heat_maps))
+            case = _case(model, *await read_upload(request))
+            try:
+                answers: list[Answer] = await run_in_threadpool(list, model.stream(case, heat_maps))
+            except InputError as cause:
+                raise HTTPException(422, str(cause)) from None
         lines = [csv_line(row) for row in [model.columns, *map(model.row, answers)]]
         return {"results": list(map(_as_json, answers)), "csv": lines}
 
     return app
+
+
+def _case(model: Model, files: list[tuple[str, bytes]], texts: list[tuple[str, str]]) -> Case:
+    """The field `kinds` comes once for each file, and every other field is a clinical column."""
+    if model.spec.is_one_image:
+        return Case(files)
+    kinds, columns = [text for name, text in texts if name == "kinds"], [each for each in texts if each[0] != "kinds"]
+    if len(dict(columns)) < len(columns):
+        raise HTTPException(422, "Give each clinical column once. It applies to all the files of the request.")
+    if model.spec.kinds and not kinds:
+        raise HTTPException(422, f'Give the field "kinds" once for each file, as one of {quoted(model.spec.kinds)}.')
+    return Case(files, kinds, dict(columns))
 
 
 def _asset(file: str, media_type: str) -> Callable[[], Response]:

@@ -56,9 +56,9 @@ def check_upload(request: Request) -> None:
     _check_size(int(request.headers.get("content-length", 0)))
 
 
-async def read_upload(request: Request) -> list[tuple[str, bytes]]:
-    """Each file's name and bytes."""
-    parser = MultiPartParser(request.headers, _limited(request), max_files=MAX_FILES, max_fields=MAX_FILES)
+async def read_upload(request: Request) -> tuple[list[tuple[str, bytes]], list[tuple[str, str]]]:
+    """Each file's name and bytes, and each other field's name and text."""
+    parser = MultiPartParser(request.headers, _limited(request), max_files=MAX_FILES, max_fields=4 * MAX_FILES)
     parser.spool_max_size = MAX_UPLOAD_BYTES  # or else a large file would be written to disk
     try:
         form = await asyncio.wait_for(parser.parse(), _UPLOAD_SECONDS)
@@ -68,10 +68,11 @@ async def read_upload(request: Request) -> list[tuple[str, bytes]]:
         raise HTTPException(408, "The upload stalled. Send it again.") from None
     parts = form.getlist("files")
     files = [(each.filename or "", await each.read()) for each in parts if isinstance(each, UploadFile)]
+    texts = [(name, each) for name, each in form.multi_items() if isinstance(each, str)]
     await form.close()
     if not files or len(files) < len(parts):
         raise HTTPException(422, _HOW)
-    return files
+    return files, texts
 
 
 async def _limited(request: Request) -> AsyncGenerator[bytes, None]:

@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 import pandas as pd
 
-from skinfold.datasets.tables.values import as_levels
+from skinfold.datasets.tables.values import as_levels, as_numbers
 from skinfold.errors import InputError, counted, nearest, quoted
 
 
@@ -38,6 +38,7 @@ _WHOLE = {  # of the heading without its spaces
 }
 _MEASURES = {"age", "date", "year", "time", "size", "width", "height", "weight", "diameter", "mm", "score"}
 _MEASURES |= {"sex", "gender", "type", "tone", "ethnicity", "race"}
+_AN_AGE = r"^[>≥= ]*(\d+(?:[.,]\d+)?) ?\+? ?(?:([ymwd])[a-z.]*(?: old)?)?$"
 _IMAGE_WORDS = ("image", "img", "file", "path", "photo", "picture", "isic")
 
 
@@ -75,3 +76,19 @@ def shown(column: pd.Series, noun: str = "image") -> str:
     """A column as advice names it, so that the user can see whether it is the one."""
     values = as_levels(column).loc[lambda each: each.ne("")]
     return f'"{column.name}" (filled for {counted(len(values), noun)}: {quoted(values.value_counts().index, 3)})'
+
+
+def harmonised(column: pd.Series) -> pd.Series:
+    """Ages in years, from the likes of "6 months" and "90+"; and each sex under one name."""
+    if is_age(column):
+        number, unit = (part for _, part in column.str.lower().str.extract(_AN_AGE).fillna("").items())
+        usual_unit = 12 if "month" in str(column.name).lower() else 1
+        years = as_numbers(number) / unit.map({"y": 1, "m": 12, "w": 52, "d": 365}).fillna(usual_unit)
+        return column.where(years.isna(), years.astype(str))
+    if role_of(str(column.name)) is Role.SEX:
+        return column.str.lower().replace({"m": "male", "man": "male", "f": "female", "woman": "female"})
+    return column
+
+
+def is_age(column: pd.Series) -> bool:
+    return role_of(str(column.name)) is Role.AGE

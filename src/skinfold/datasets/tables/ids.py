@@ -39,6 +39,33 @@ def lesion_columns(table: pd.DataFrame) -> list[str]:
     return [c for c in table if role_of(c) is Role.LESION and (squeezed(c) != "lesion" or _numbered(table[c]))]
 
 
+def unit_column(table: pd.DataFrame, unit: str, usual: str | None) -> str:
+    """The column of each lesion's or each patient's id, where `usual` is a heading that the patients' may have."""
+    patients = [*filter(None, [find_column(table, usual)]), *(name for name in table if role_of(name) is Role.PATIENT)]
+    return next(iter(lesion_columns(table) if unit == "lesion" else patients), "")
+
+
+def cases_in(table: pd.DataFrame, name: str, unit: str, usual: str) -> tuple[pd.Series, pd.DataFrame]:
+    """For a table to predict on: each row's lesion or patient ("" for none), and the columns of ids to answer with."""
+    options = Reading(group_column=usual if unit == "patient" else None, blank_ids="none")
+    if unit == "image":
+        return pd.Series("", table.index), table[id_columns(table, options)]
+    if not (column := unit_column(table, unit, usual)):
+        raise InputError(
+            f'The model answers for each {unit}, but {name} has no column of their ids. Add one, "{unit}_id".'
+        )
+    table = repaired(table, name, options)
+    keys, patient = id_keys(table[column]), unit_column(table, "patient", None)
+    if unit == "patient":
+        return keys, table[[column]]
+    if (
+        patient
+        and id_keys(table[patient]).replace("", None).groupby(keys).nunique().drop("", errors="ignore").gt(1).any()
+    ):
+        keys = keys.where(keys.eq(""), id_keys(table[patient]) + "\n" + keys)  # numbered within each patient
+    return keys, table[[column, *filter(None, [patient])]]
+
+
 def may_be_id(heading: str) -> bool:
     return role_of(heading) in (Role.PATIENT, Role.LESION) or (
         not role_of(heading) and bool(words_of(heading) & (_PERSON_WORDS | _ID_WORDS))

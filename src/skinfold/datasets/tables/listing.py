@@ -55,6 +55,8 @@ def read_joined(join: Join, contents: Contents, index: FileIndex, options: Readi
     elif not known:
         source.layout = f"{names}, labels in {quoted(used)}"
 
+    if labels is not None and len(used) > 1 and all(same_class(each, used) for each in set(labels) - {""}):
+        source.label_headings = [name for name in columns if name in used]
     own = columns.drop(columns=[name for name in used if squeezed(name) == "label"], errors="ignore")
     split_column = next((name for name in own if role_of(name) is Role.SPLIT), None)
     texts = [""] * len(own) if labels is None else labels.tolist()

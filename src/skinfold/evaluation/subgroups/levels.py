@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 
 from skinfold.datasets.labels.classes import natural_order
-from skinfold.datasets.tables.columns import Role, named, role_of, squeezed
+from skinfold.datasets.tables.columns import Role, harmonised, is_age, named, role_of, squeezed
 from skinfold.datasets.tables.values import as_dates, as_levels, as_numbers, is_dated, is_numeric
 from skinfold.evaluation.subgroups.people import holds_people, is_named_person
 from skinfold.results.names import LEAST_TO_SHOW
 
 NOT_RECORDED, RARE = "not recorded", "other values"
 
-_AN_AGE = r"^[>≥= ]*(\d+(?:[.,]\d+)?) ?\+? ?(?:([ymwd])[a-z.]*(?: old)?)?$"
 _USUAL = (Role.AGE, Role.AGE_GROUP, Role.SEX, Role.SKIN_TYPE, Role.BODY_SITE)
 _DATE_OR_ID = re.compile(r"\d{6}|\d[-/.]\w+[-/.]\d|^\w+\W+(19|20)\d\d$|^(19|20)\d\d\W+\w+$")
 _AGE_BANDS = [20, 40, 60, 80]
@@ -39,9 +38,9 @@ def levels_of(column: pd.Series, groups: pd.Series) -> pd.Series:
         names, levels = _banded(days, _quartiles(days))
         order = [f"period {number} of {len(names)}" for number in range(1, len(names) + 1)]
         levels = levels.map(dict(zip(names, order, strict=True)))
-    elif is_numeric(column) and (_is_age(column) or plain.nunique() > _FEW_LEVELS):
+    elif is_numeric(column) and (is_age(column) or plain.nunique() > _FEW_LEVELS):
         numbers = as_numbers(column)
-        order, levels = _banded(numbers, _AGE_BANDS if _is_age(column) else _quartiles(numbers))
+        order, levels = _banded(numbers, _AGE_BANDS if is_age(column) else _quartiles(numbers))
     else:
         shown = _safe_names(plain, groups)
         order, levels = sorted(shown.values(), key=natural_order), plain.map(shown)
@@ -60,22 +59,6 @@ def _safe_names(plain: pd.Series, groups: pd.Series) -> dict[str, str]:
     people = [value for value in shared if is_of_people or is_named_person(value)]
     shown = {value: value for value in shared if not _DATE_OR_ID.search(value)}
     return shown | {value: f"person {number}" for number, value in enumerate(people, 1)}
-
-
-def harmonised(column: pd.Series) -> pd.Series:
-    """Ages in years, from the likes of "6 months" and "90+"; and each sex under one name."""
-    if _is_age(column):
-        number, unit = (part for _, part in column.str.lower().str.extract(_AN_AGE).fillna("").items())
-        usual_unit = 12 if "month" in str(column.name).lower() else 1
-        years = as_numbers(number) / unit.map({"y": 1, "m": 12, "w": 52, "d": 365}).fillna(usual_unit)
-        return column.where(years.isna(), years.astype(str))
-    if role_of(str(column.name)) is Role.SEX:
-        return column.str.lower().replace({"m": "male", "man": "male", "f": "female", "woman": "female"})
-    return column
-
-
-def _is_age(column: pd.Series) -> bool:
-    return role_of(str(column.name)) is Role.AGE
 
 
 def _quartiles(numbers: pd.Series) -> list[float]:

@@ -40,7 +40,7 @@ def holds_people(column: pd.Series) -> bool:
     values = pd.Series(column[column.ne("")].unique(), dtype=str)
     if any(map(_PEOPLE.fullmatch, [heading, heading.replace(" ", ""), *heading.split()])):
         return True
-    return bool(len(values)) and values.map(_is_like_a_name).mean() >= 0.5
+    return bool(len(values) and values.map(_is_like_a_name).mean() >= 0.5)
 
 
 def _is_like_a_name(value: str) -> bool:

@@ -56,7 +56,7 @@ class FineTunedMember(Member):
     ) -> Arrays:
         assert split.tuning
         tuner, tuning = self._tuner(images), self._tunings.get(split.name, self.tuning)
-        title = split.name.replace("-", " ")
+        title = split.name.replace("-", " ").replace("/", ", ")
         model, history = tuner.fit(split.tuning, tuning, checkpoint, tell)
         parts = {"held_out": split.tuning.validation.rows, "test": split.test}
         logits = {name: tuner.logits(model, rows, tuning.views) for name, rows in parts.items()}
@@ -124,7 +124,7 @@ class FineTunedMember(Member):
         }
         histories = {fit: self._history(each, fit).rows for fit, each in fitted.items()}
         epochs = [{"fit": fit, "epoch": n} | row for fit, rows in histories.items() for n, row in enumerate(rows, 1)]
-        trials = [{"fit": fit} | row for fit, search in self._searches.items() for row in search.rows]
+        trials = [{"fit": fit} | row for fit, search in self._searches.items() if fit in fitted for row in search.rows]
         return {"epochs": epochs, "trials": trials, "networks": [network]}
 
     @classmethod
@@ -165,7 +165,9 @@ class FineTunedMember(Member):
             def apply() -> Arrays:
                 return member.predict(saved.member(fit, member.name), work.images, fits[fit]).arrays("test")
 
-            inputs = digest("test", work.images.keys, saved.ensemble(fit).to_json(), device.precision, fits[fit])
+            inputs = digest(
+                "test", work.images.keys, saved.ensemble(fit.partition("/")[0]).to_json(), device.precision, fits[fit]
+            )
             return Job(Record(work.file(fit, member.name), inputs), lambda tell: slots().run(apply, tell))
 
         jobs = {(fit, member.name): job(fit, member) for member in members for fit in fits}

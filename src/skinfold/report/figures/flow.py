@@ -25,8 +25,10 @@ def draw_flow(result: Scores) -> Figure:
     set_aside = [f"{roles[role]:,}: {text}" for role, text in untested.items() if role in roles]
     steps = [(given, reasons), (f"{len(result.images):,} accepted", set_aside)]  # what is left, and what then leaves
     steps = [(left, leaving[:_MOST_LINES]) for left, leaving in steps if leaving]
-    steps += [(_counts(result.originals), [])] * (len(splits) > 1 or not steps)
-    ends = [[split_title(split), *_described(result.tested(split), result.class_names)] for split in splits]
+    steps += [(_counts(result.originals), [])] * (len(splits) > 1 or not steps or result.unit != "image")
+    ends = [
+        [split_title(split), *_described(result.tested(split), result.class_names, result.unit)] for split in splits
+    ]
     height = sum(_LINE * (len(leaving) + 1.7) + 2 * _GAP for _, leaving in steps) + _LINE * (max(map(len, ends)) + 2)
     figure = Figure(figsize=(WIDE, height))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(0, 1), ylim=(height, -0.1))
@@ -58,11 +60,11 @@ def draw_flow(result: Scores) -> Figure:
     return figure
 
 
-def _described(rows: pd.DataFrame, classes: list[str]) -> list[str]:
+def _described(rows: pd.DataFrame, classes: list[str], unit: str) -> list[str]:
     counts = rows["label"].value_counts().reindex(classes, fill_value=0)
     lines = [f"{short(name, 24)}: {count:,}" for name, count in counts.items()]
-    return [_counts(rows), *(lines if len(lines) <= _MOST_LINES else [f"{len(lines)} classes"])]
+    return [_counts(rows, unit), *(lines if len(lines) <= _MOST_LINES else [f"{len(lines)} classes"])]
 
 
-def _counts(rows: pd.DataFrame) -> str:
-    return f"{counted(len(rows), 'image')} in {counted(rows['group'].nunique(), 'group')}"
+def _counts(rows: pd.DataFrame, unit: str = "image") -> str:
+    return f"{counted(len(rows), unit)} in {counted(rows['group'].nunique(), 'group')}"

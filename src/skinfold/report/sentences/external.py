@@ -112,7 +112,7 @@ def verdict(result: Adaptation) -> Iterator[str]:
     judged = "is better here than" if loss["ci_high"] < 0 else "is worse here than" if loss["ci_low"] > 0 else None
     yield (
         f"The adapted model {judged or 'is not shown to be better here than'} the original. Its most probable class "
-        f"was right for {accuracy['after']:.1%} of the images, against {accuracy['before']:.1%} before "
+        f"was right for {accuracy['after']:.1%} of the {result.unit}s, against {accuracy['before']:.1%} before "
         f"({_points(accuracy)}). Its log loss, where lower is better, went from {loss['before']:.3f} to "
         f"{loss['after']:.3f} (a change of {loss['ci_low']:+.3f} to {loss['ci_high']:+.3f})."
     )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from skinfold.errors import counted, quoted
-from skinfold.report.sentences import external, performance
+from skinfold.report.sentences import external, inputs, performance
 from skinfold.results.names import FEW_GROUPS, SYNTHETIC
 from skinfold.results.types import Adaptation, Audit, External, ModelScores, Results, Scores, Study, Validation
 
@@ -11,7 +11,7 @@ from skinfold.results.types import Adaptation, Audit, External, ModelScores, Res
 def main_findings(result: Scores) -> list[str]:
     comparisons = performance.comparison_sentences(result)
     if isinstance(result, Study):
-        return [*performance.performance_sentences(result), *comparisons, *_naive(result)]
+        return [*performance.performance_sentences(result), *inputs.worth(result), *comparisons, *_naive(result)]
     if isinstance(result, Validation):
         found = performance.answer_sentences(result, "On external photographs")
         return [*external.fall(result), *found, *comparisons, *external.against_the_run(result)]
@@ -38,7 +38,7 @@ def main_findings(result: Scores) -> list[str]:
 
 def _naive(study: Study) -> Iterator[str]:
     if study.naive.empty:
-        if not study.provenance["final_model"].startswith("fold-"):  # else its members were too slow to try it
+        if study.provenance["final_model"] == "final" and study.unit == "image":  # else none was tried
             yield "No two images share a group, so a naive split by image would have been no different."
         return
     auc, accuracy = (study.naive.set_index("metric").loc[name] for name in ("auc", "accuracy"))

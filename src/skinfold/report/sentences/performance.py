@@ -30,15 +30,15 @@ def answer_sentences(result: Scores, where: str) -> list[str]:
     best, worst, label = quotable.idxmax(), quotable.idxmin(), "95% interval "
     of_those = f" of those with {FEW_TO_QUOTE} groups or more" * (len(quotable) < len(recall))
     if len(recall) == 1:
-        found = f'recognised {_percent(recall.loc[best], label)} of the "{best}" images, the only class here'
+        found = f'recognised {_percent(recall.loc[best], label)} of the "{best}" {result.unit}s, the only class here'
     elif len(classes) == 2:
         found = (
-            f'found {_percent(result.metric("recall"), label)} of the "{classes[1]}" images (its sensitivity), with a '
-            f"specificity of {_percent(result.metric('specificity'))}"
+            f'found {_percent(result.metric("recall"), label)} of the "{classes[1]}" {result.unit}s (its sensitivity), '
+            f"with a specificity of {_percent(result.metric('specificity'))}"
         )
     else:
         found = (
-            f'found {_percent(recall.loc[best], label)} of the "{best}" images, its best class, and '
+            f'found {_percent(recall.loc[best], label)} of the "{best}" {result.unit}s, its best class, and '
             f'{_percent(recall.loc[worst])} of "{worst}", its worst{of_those}. Its macro F1 '
             "(the mean over classes) was "
             f"{with_interval(result.metric('f1'))}"
@@ -46,7 +46,7 @@ def answer_sentences(result: Scores, where: str) -> list[str]:
     macro, commonest = "macro " * (len(classes) > 2), tested["label"].value_counts().idxmax()
     ranking = (
         f"Its {macro}AUC was {with_interval(auc)}, where 0.5 is chance. It was right on {_percent(accuracy)} of the "
-        f'images; always answering "{commonest}" is right on {majority["value"]:.1%}.'
+        f'{result.unit}s; always answering "{commonest}" is right on {majority["value"]:.1%}.'
     )
     return [
         *["These data do not show that the model does better than chance."] * bool(auc["ci_low"] <= 0.5),
@@ -55,7 +55,8 @@ def answer_sentences(result: Scores, where: str) -> list[str]:
         *(_referral_sentences(result) if isinstance(result, ModelScores) else []),
         f"On average, its predicted probabilities differed from the observed rates by "
         f"{100 * result.metric('ece')['value']:.1f} percentage points (the expected calibration error, ECE).",
-        f"This rests on {counted(len(tested), 'image')} in {counted(tested['group'].nunique(), 'independent group')}.",
+        f"This rests on {counted(len(tested), result.unit)} in "
+        f"{counted(tested['group'].nunique(), 'independent group')}.",
     ]
 
 
@@ -82,7 +83,7 @@ def split_sentence(result: Scores, split: str, where: str) -> str:
     names = names if is_binary else {"auc": "macro AUC", "f1": "macro F1", "accuracy": "accuracy"}
     estimates = {name: result.metric(metric, split=split) for metric, name in names.items()}
     found = ", ".join(f"{name} {with_interval(each)}" for name, each in estimates.items() if pd.notna(each["value"]))
-    return f"{where}, on {counted(len(result.tested(split)), 'image')}: {found}."
+    return f"{where}, on {counted(len(result.tested(split)), result.unit)}: {found}."
 
 
 def fold_sentences(result: Scores, split: str) -> list[str]:
@@ -125,7 +126,7 @@ def comparison_sentences(result: Scores, with_models: bool = True) -> list[str]:
     for row in result.of_split(result.rivals).query("metric == 'accuracy'").dropna(subset="p").itertuples():
         sentences.append(
             f'In accuracy, {name} {_verdict(row.difference, row.p)} the diagnosis in "{row.rival}": '
-            f"{row.model:.1%} against {row.value:.1%} on the same {counted(row.images, 'image')}, a difference of "
+            f"{row.model:.1%} against {row.value:.1%} on the same {counted(row.images, result.unit)}, a difference of "
             f"{100 * row.difference:+.1f} points "
             f"({100 * row.difference_ci_low:+.1f} to {100 * row.difference_ci_high:+.1f})."
         )
@@ -144,12 +145,12 @@ def outcome_sentences(result: ModelScores) -> list[str]:
     aim, whom = result.recipe.abstention.coverage, "all cases" if "adaptation" in result.provenance else "each class"
     right = f", and was right on {_percent(overall.loc['accuracy_answered'])} of those" if share["answered"] else ""
     return [
-        f"The ensemble answered for {share['answered']:.1%} of the test images{right}. It called "
+        f"The ensemble answered for {share['answered']:.1%} of the test {result.unit}s{right}. It called "
         f"{share['uncertain']:.1%} uncertain, and flagged {share['unlike']:.1%} as unlike its training images "
         "(out-of-distribution).",
-        f"Each image also gets a prediction set: the classes that cannot be ruled out. It aims to hold the true class "
-        f"for {aim:.0%} of {whom}. This coverage was {share['coverage']:.1%} over all images, and lowest for "
-        f'"{coverage.idxmin()}", at {coverage.min():.1%}.',
+        f"Each {result.unit} also gets a prediction set: the classes that cannot be ruled out. It aims to hold the "
+        f"true class for {aim:.0%} of {whom}. This coverage was {share['coverage']:.1%} over all {result.unit}s, and "
+        f'lowest for "{coverage.idxmin()}", at {coverage.min():.1%}.',
     ]
 
 

@@ -103,7 +103,8 @@ def _probabilities(result: Scores) -> Iterator[str]:
 
 def _data(result: Scores) -> Iterator[str]:
     if (suspects := result.mistakes["suspect"].sum()) and not isinstance(result, External):  # there, suspect the model
-        yield f"It was wrong, yet at least 90% sure, on {counted(suspects, 'image')}. Check the labels in mistakes.csv."
+        cases = counted(suspects, result.unit)
+        yield f"It was wrong, yet at least 90% sure, on {cases}. Check the labels in mistakes.csv."
     rows = result.of_split(result.sample_size).set_index("class").nlargest(1, "half_width")
     for row in rows[rows["half_width"].round(2) > MARGIN].itertuples():
         yield (

@@ -18,7 +18,7 @@ def characteristics(result: Scores, split: str) -> Table:
         shares = {name: f"({100 * row[name] / totals[name]:.0f})" if totals[name] else "" for name in columns}
         heading = Cell(f"{row['column']}: {row['subgroup']}", style="next" if is_new[index] else "")
         rows.append([heading, count(row["groups"]), *(Cell(count(row[name]), aside=shares[name]) for name in columns)])
-    return Table("Characteristics", ["Images (%) with", "Groups", "All", *classes], rows, "tight")
+    return Table("Characteristics", [f"{result.cases_heading} (%) with", "Groups", "All", *classes], rows, "tight")
 
 
 def images_and_groups(result: Audit) -> Table:
@@ -68,7 +68,7 @@ def institutions(study: Study) -> Table:
         [row["institution"], count(row["images"]), count(row["groups"]), interval(row, "auc"), decimal(row["cv_auc"])]
         for _, row in study.institutions.query("institution != ''").iterrows()
     ]
-    headings = ["Institution", "Images", "Groups", "AUC when left out", "AUC in cross-validation"]
+    headings = ["Institution", study.cases_heading, "Groups", "AUC when left out", "AUC in cross-validation"]
     return Table("Each institution left out", headings, rows)
 
 

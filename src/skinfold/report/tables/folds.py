@@ -64,7 +64,7 @@ def paired_tests(study: Study) -> Table:
 def beside_published(study: Study, published: dict[str, dict[str, float]]) -> Table:
     possible, rows = ["auc", "accuracy", "recall", "specificity", "precision", "f1", "ece"], []
     metrics = [name for name in possible if name in published[ENSEMBLE]]
-    for model in [ENSEMBLE, *study.recipe.backbones]:
+    for model in [ENSEMBLE, *study.parts]:
         if theirs := published.get(model) or published.get(architecture(model)):
             ours = {name: decimal(study.metric(name, model, CV)["fold_mean"]) for name in metrics}
             cells = [Cell(ours[name], (decimal(theirs[name]) if name in theirs else "not given",)) for name in metrics]
@@ -84,7 +84,7 @@ def _over_folds(caption: str, study: Study, columns: dict[str, tuple[str, str]],
     scores = (study.fold_metrics if is_small.all() else study.fold_metrics[~is_small]).groupby(["variant", "model"])
     means, sds = (each.map(decimal, places=places) for each in (scores.mean(), scores.std()))
     rows = []
-    for model in [ENSEMBLE, *study.recipe.backbones]:
+    for model in [ENSEMBLE, *study.parts]:
         keys = [((variant, model), metric) for variant, metric in columns.values()]
         rows.append([model_name(study, model), *(Cell(means.at[key], (f"± {sds.at[key]}",)) for key in keys)])
     return Table(caption, ["Model", *columns], rows)

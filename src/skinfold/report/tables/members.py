@@ -3,14 +3,17 @@
 import pandas as pd
 
 from skinfold.report.formats import count, decimal, setting
-from skinfold.report.tables.table import Cell, Table, emphasised, model_name
-from skinfold.results.names import ENSEMBLE
+from skinfold.report.sentences.inputs import input_name
+from skinfold.report.tables.table import Cell, Table, emphasised, estimates, interval, model_name
+from skinfold.results.names import CV, ENSEMBLE
 from skinfold.results.types import Study
+
+_WORTH = ["auc", "f1", "log_loss"]
 
 
 def choices(study: Study) -> Table:
     of_model = study.choices.groupby("model").get_group
-    rows = [[model_name(study, name), *of_model(name).apply(_weight, axis=1)] for name in study.recipe.backbones]
+    rows = [[model_name(study, name), *of_model(name).apply(_weight, axis=1)] for name in study.parts]
     ensemble = of_model(ENSEMBLE)
     if len(study.class_names) == 2:
         rows.append([emphasised("The ensemble's threshold"), *ensemble["threshold"].map(decimal, places=2)])
@@ -20,6 +23,20 @@ def choices(study: Study) -> Table:
     return Table("What was chosen on each training set", headings, rows, file="what-each-training-side-chose")
 
 
+def inputs(study: Study) -> Table:
+    """The columns of gains are what adding the other inputs changes, on the same cases."""
+    rows = []
+    for name, own in study.inputs.groupby("input", sort=False):
+        by_metric = own.assign(gain=own["together"] - own["value"]).set_index("metric")
+        gains = [interval(by_metric.loc[metric], "gain") for metric in ("auc", "log_loss")]
+        rows.append([input_name(study, str(name)), count(own["cases"].iloc[0]), *estimates(own, _WORTH), *gains])
+    if rows:
+        together = study.of_split(study.metrics, CV).loc[lambda table: table["model"].eq(ENSEMBLE)]
+        rows.append([emphasised("All together"), count(len(study.tested(CV))), *estimates(together, _WORTH), "", ""])
+    headings = ["Input", study.cases_heading, *_WORTH, "Adding the rest: AUC", "Adding the rest: log loss"]
+    return Table("What each input is worth", headings, rows)
+
+
 def networks(study: Study) -> Table:
     def costs(row: pd.Series) -> list[str]:
         millions = decimal(row["parameters"] / 1e6, 1)
@@ -27,7 +44,9 @@ def networks(study: Study) -> Table:
 
     rows = []
     for _, row in study.networks.iterrows():
-        weights = {None: row["timm"], "random": "random"}.get(study.recipe.weights.get(row["model"]), "a local file")
+        weights = {None: row["timm"], "random": "random"}.get(
+            study.recipe.weights.get(study.parts[row["model"]].member), "a local file"
+        )
         rows.append([model_name(study, row["model"]), weights, *costs(row)])
     if len(rows) > 1:
         rows.append([emphasised("Together"), "", *costs(study.networks.sum(numeric_only=True))])

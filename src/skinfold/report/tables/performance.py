@@ -31,7 +31,16 @@ def recorded_diagnoses(result: Scores, split: str) -> Table:
     for _, row in result.of_split(result.rivals, split).iterrows():
         compared = [decimal(row["model"]), interval(row), interval(row, "difference"), p_value(row["p"])]
         rows.append([row["rival"], TITLES[row["metric"]], count(row["images"]), count(row["groups"]), *compared])
-    headings = ["Column", "Metric", "Images", "Groups", result.lead.capitalize(), "Recorded", "Difference", "p"]
+    headings = [
+        "Column",
+        "Metric",
+        result.cases_heading,
+        "Groups",
+        result.lead.capitalize(),
+        "Recorded",
+        "Difference",
+        "p",
+    ]
     return Table("Against a recorded diagnosis", headings, rows)
 
 
@@ -50,7 +59,7 @@ def by_class(result: Scores, split: str) -> Table:
     overall = result.of_split(result.metrics, split).groupby("model").get_group(result.lead)
     rows.append([emphasised("Macro average"), "", "", *estimates(overall, metrics)])
     rows.append([emphasised("Weighted by images"), "", "", *estimates(overall, weighted)])
-    return Table("By class", ["Class", "Images", "Groups", *metrics], rows)
+    return Table("By class", ["Class", result.cases_heading, "Groups", *metrics], rows)
 
 
 def by_unit(result: Scores, split: str) -> Table:
@@ -67,7 +76,9 @@ def by_original_class(result: Scores, split: str) -> Table:
     for _, row in result.of_split(result.original_classes, split).sort_values("specificity", kind="stable").iterrows():
         name = Cell(row["class"], ("small",) if row["groups"] < FEW_GROUPS else ())
         rows.append([name, count(row["images"]), count(row["groups"]), interval(row, "specificity")])
-    return Table("Specificity against each original class", ["Labelled", "Images", "Groups", "specificity"], rows)
+    return Table(
+        "Specificity against each original class", ["Labelled", result.cases_heading, "Groups", "specificity"], rows
+    )
 
 
 def by_subgroup(result: Scores, split: str) -> Table:
@@ -77,7 +88,7 @@ def by_subgroup(result: Scores, split: str) -> Table:
         name = f"{column}: {value}"
         heading = Cell(name, ("small",), style="small") if own["small"].any() else name
         rows.append([heading, count(images), count(groups), *estimates(own, metrics)])
-    return Table("Results by subgroup", ["Subgroup", "Images", "Groups", *metrics], rows)
+    return Table("Results by subgroup", ["Subgroup", result.cases_heading, "Groups", *metrics], rows)
 
 
 def _by_model(caption: str, result: Scores, split: str, metrics: list[str]) -> Table:

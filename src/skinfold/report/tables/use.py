@@ -78,7 +78,7 @@ def abstention(result: ModelScores, split: str) -> Table:
     for name in [each for each in [*result.class_names, ""] if each in by_class]:
         images = by_class[name].set_index("metric").loc["coverage", "images"]
         rows.append([name or emphasised("All"), count(images), *estimates(by_class[name], list(_OUTCOMES))])
-    return Table("When it does not answer", ["Class", "Images", *_OUTCOMES.values()], rows)
+    return Table("When it does not answer", ["Class", result.cases_heading, *_OUTCOMES.values()], rows)
 
 
 def sample_size(result: Scores, split: str) -> Table:

@@ -19,6 +19,8 @@ let hasReferral = false;
 let entries = [];
 let header = "";
 let running = 0;
+let takes = { unit: "image", kinds: [], inputs: [] };
+let chosen = []; // the photographs of the case that is being filled in
 
 async function ask(path, options) {
   const headers = sessionStorage.token ? { Authorization: `Bearer ${sessionStorage.token}` } : {};
@@ -30,18 +32,68 @@ async function ask(path, options) {
   return body;
 }
 
-async function predict(file, heatMaps) {
-  if (file.size > limits.bytes) throw new Error(`The file is over the limit of ${limits.bytes / 2 ** 20} MiB.`);
+async function predict({ files, fields }, heatMaps) {
+  const size = files.reduce((total, file) => total + file.size, 0);
+  if (size > limits.bytes) throw new Error(`The ${files.length > 1 ? "case" : "file"} is over the limit of ${limits.bytes / 2 ** 20} MiB.`);
   const body = new FormData();
-  body.append("files", file, file.name);
+  for (const file of files) body.append("files", file, file.name);
+  for (const [name, value] of fields) body.append(name, value);
   return ask(`predict?heat_maps=${heatMaps}`, { method: "POST", body });
 }
 
-function add(files) {
-  const added = [...files].map((file) => {
+function choice(label, values, blank) {
+  const select = make("select");
+  select.append(new Option(blank, ""), ...values.map((value) => new Option(value, value)));
+  select.ariaLabel = label;
+  return select;
+}
+
+async function add(given) {
+  const files = [...given];
+  await described;
+  if ($("#case").hidden) return queue(files.map((file) => ({ files: [file], fields: [] })));
+  for (const file of files) {
+    const [item, remove] = [make("li"), Object.assign(make("button", "Remove"), { type: "button" })];
+    const photograph = { file, item, url: URL.createObjectURL(file) };
+    item.append(Object.assign(make("img"), { src: photograph.url, alt: "" }), make("span", file.name, "muted"));
+    if (takes.kinds.length) {
+      photograph.kind = Object.assign(choice(`The kind of ${file.name}`, takes.kinds, "Which kind?"), { required: true });
+      item.append(photograph.kind);
+    }
+    remove.onclick = () => forget([photograph]);
+    item.append(remove);
+    chosen.push(photograph);
+    $("#chosen").append(item);
+  }
+  $("#missing").textContent = "";
+}
+
+function forget(photographs) {
+  for (const { item, url } of photographs) {
+    item.remove();
+    URL.revokeObjectURL(url);
+  }
+  chosen = chosen.filter((each) => !photographs.includes(each));
+}
+
+$("#case").onsubmit = (event) => {
+  event.preventDefault();
+  if (!chosen.length) return void ($("#missing").textContent = "Add a photograph first.");
+  const columns = [...$("#inputs").querySelectorAll("[name]")].map(({ name, value }) => [name, value]);
+  const cases = takes.unit === "image" ? chosen.map((each) => [each]) : [chosen];
+  const kinds = (own) => own.filter(({ kind }) => kind).map(({ kind }) => ["kinds", kind.value]);
+  queue(cases.map((own) => ({ files: own.map(({ file }) => file), fields: [...kinds(own), ...columns] })));
+  forget(chosen);
+  for (const field of $("#inputs").querySelectorAll("[name]")) field.value = ""; // or the next patient would inherit them
+  $("#results").firstElementChild.scrollIntoView({ block: "nearest" });
+};
+
+function queue(cases) {
+  const added = cases.map(({ files, fields }) => {
     const card = $("#result").content.firstElementChild.cloneNode(true);
-    const entry = { file, card, url: URL.createObjectURL(file), state: "waiting" };
-    $(".name", card).textContent = file.name;
+    const entry = { files, fields, card, url: URL.createObjectURL(files[0]), state: "waiting" };
+    const columns = fields.filter(([name, value]) => name !== "kinds" && value).map(([name, value]) => `${name}: ${value}`);
+    $(".name", card).textContent = [files.map(({ name }) => name).join(", "), ...columns].join("; ");
     $("img", card).onerror = (event) => (event.target.hidden = true); // few browsers show HEIC or TIFF
     $("img", card).src = entry.url;
     $(".heat", card).onclick = () => toggleHeatMap(entry);
@@ -65,7 +117,7 @@ async function classify(entry) {
   entry.state = "running";
   running += 1;
   try {
-    const { results, csv } = await predict(entry.file, false);
+    const { results, csv } = await predict(entry, false);
     [header, entry.line] = csv;
     show(entry, results[0]);
   } catch (error) {
@@ -82,6 +134,7 @@ function show(entry, result) {
   card.dataset.status = result.status;
   $(".verdict", card).textContent = VERDICTS[result.status] ?? result.predicted;
   $(".reason", card).textContent = sentence(result.reason);
+  $(".note", card).textContent = result.note ? `Left out or missing: ${result.note}.` : "";
   if (result.status === "unlike" || result.status === "unreadable") {
     if (hasReferral) $(".referral", card).textContent = "Refer: the model cannot judge this image.";
     return;
@@ -112,7 +165,7 @@ async function toggleHeatMap(entry) {
   entry.isDrawing = true;
   try {
     legend.textContent = "Drawing the heat map…";
-    entry.heatMap ??= (await predict(entry.file, true)).results[0].heat_map;
+    entry.heatMap ??= (await predict(entry, true)).results[0].heat_map;
     entry.isHot = !entry.isHot;
     Object.assign(image, { src: entry.isHot ? entry.heatMap : entry.url, hidden: false });
     button.textContent = entry.isHot ? "Hide the heat map" : "Show the heat map";
@@ -149,8 +202,22 @@ for (const type of ["dragover", "dragleave", "drop"]) {
 }
 document.addEventListener("paste", (event) => add(event.clipboardData.files));
 
+function showForm() {
+  for (const { name, levels } of takes.inputs) {
+    const label = make("label", name);
+    const number = Object.assign(make("input"), { type: "number", step: "any" });
+    label.append(Object.assign(levels.length ? choice(name, levels, "Not recorded") : number, { name }));
+    $("#inputs").append(label);
+  }
+  if (takes.unit !== "image") $("#choose").textContent = `Choose the photographs of one ${takes.unit}`;
+  $("#case").hidden = takes.unit === "image" && !takes.inputs.length;
+}
+
+const { promise: described, resolve } = Promise.withResolvers();
 try {
   const model = await ask("model");
+  takes = model;
+  showForm();
   limits = model.limits;
   hasReferral = model.referral.classes.length > 0;
   $("#title").textContent = model.card.title;
@@ -165,3 +232,4 @@ try {
 } catch (error) {
   $("#cautions").append(make("p", error.message, "caution"));
 }
+resolve();
