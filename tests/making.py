@@ -4,6 +4,7 @@ import zlib
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 from PIL import Image
 
 from skinfold.datasets.synthetic import draw_dataset, draw_skin, photograph_of
@@ -18,6 +19,7 @@ TINY_SETTINGS = {
 }
 TINY = {"backbones": BACKBONES, "settings": TINY_SETTINGS, "quiet": True}
 TINY_FLAGS = [f"--backbone={name}" for name in BACKBONES] + [f"--set={k}={v}" for k, v in TINY_SETTINGS.items()]
+KINDS = ["clinical: close-up", "dermoscopic"]
 IDS_ONLY = {"audit.content": False}
 
 
@@ -65,3 +67,30 @@ def by_torch(extractor):
     """As on a GPU, or for a backbone that does not export."""
     extractor.may_use_graph = False
     return extractor
+
+
+def lesions(folder, count, seed, lacking=0.15):
+    """In MILK10k's layout. Each kind of photograph shows one cancer, noisily, and age hints at both."""
+    random, rows = np.random.default_rng(seed), []
+    for number in range(count):
+        label, lesion = ["MEL", "NV", "BCC"][number % 3], f"L{seed}x{number}"
+        age = round(random.normal({"MEL": 55, "NV": 35, "BCC": 75}[label], 14))
+        own = {
+            "age": age if number % 11 else "",
+            "sex": "FM"[number % 2],
+            "site": ["back", "face", "leg"][number % 7 % 3],
+        }
+        absent = random.integers(2) if random.random() < lacking else None
+        for place, kind in enumerate(KINDS):
+            colour = np.array([140.0, 110, 90]) + random.normal(0, 9, 3)
+            colour[place] += 30 * (label == ["BCC", "MEL"][place])
+            pixels = (colour + random.normal(0, 8, (48, 48, 3))).clip(0, 255).astype(np.uint8)
+            if place != absent:
+                name = f"p{seed}-{number}-{place}"
+                save(Image.fromarray(pixels), folder / f"{name}.png")
+                rows.append({"lesion_id": lesion, "image_type": kind, "image": name, "label": label} | own)
+    table = pd.DataFrame(rows)
+    table.drop(columns="label").to_csv(folder / "metadata.csv", index=False)
+    truth = table.drop_duplicates("lesion_id").set_index("lesion_id")["label"]
+    pd.get_dummies(truth)[["MEL", "NV", "BCC"]].astype(float).to_csv(folder / "truth.csv")
+    return folder

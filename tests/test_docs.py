@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import typer
-from making import BACKBONES, TINY_FLAGS, TINY_SETTINGS, photograph, save, with_figures
+from making import BACKBONES, TINY_FLAGS, TINY_SETTINGS, lesions, photograph, save, with_figures
 from PIL import ImageOps
 
 import skinfold
@@ -178,6 +178,21 @@ def test_the_guide_to_your_clinic(tmp_path, monkeypatch, capsys):
     changes = skinfold.open_adaptation("runs/our-clinic").changes.query("metric == 'referral_recall'")
     assert set(changes["subgroup"]) > {""} and len(pd.read_csv("answers.csv")) == 1
     assert "Check this label" not in Path("runs/as-it-is/review.html").read_text(encoding="utf-8")
+
+
+def test_the_guide_to_lesions(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for seed, (folder, count) in enumerate({"milk10k": 36, "test": 5}.items()):
+        table = lesions(Path(folder), count, seed) / "metadata.csv"
+        pd.read_csv(table).rename(columns={"age": "age_approx"}).to_csv(table, index=False)
+    table.rename("MILK10k_Test_Metadata.csv")
+
+    follow("lesions", slice(-1))
+
+    check_files("lesions", "milk10k/metadata.csv")
+    assert "Each case is a lesion, and there are 36" in capsys.readouterr().out
+    assert list(pd.read_csv("submission.csv")) == ["lesion_id", "MEL", "NV", "BCC"]
+    assert list(pd.read_csv("answers.csv")["lesion_id"]) == [f"L1x{number}" for number in range(5)]
 
 
 def test_the_guide_to_duplicates(tmp_path, monkeypatch, capsys):

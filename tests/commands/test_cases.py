@@ -8,8 +8,10 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from making import IDS_ONLY, save, tiny, with_figures
-from PIL import Image
+import requests
+from making import IDS_ONLY, KINDS, lesions, tiny, with_figures
+from playwright.sync_api import expect
+from serving import served
 from sklearn.metrics import log_loss, roc_auc_score
 
 import skinfold
@@ -17,36 +19,8 @@ from skinfold import Case, InputError
 from skinfold.results.fits import SavedFits
 
 CLASSES = ["MEL", "NV", "BCC"]
-KINDS = ["clinical: close-up", "dermoscopic"]
 STATED = [f"p_{name}" for name in sorted(CLASSES)]
 QUICK = {"quiet": True, "settings": {"resamples": 100}}
-
-
-def lesions(folder, count, seed, lacking=0.15):
-    """In MILK10k's layout. Each kind of photograph shows one cancer, noisily, and age hints at both."""
-    random, rows = np.random.default_rng(seed), []
-    for number in range(count):
-        label, lesion = CLASSES[number % 3], f"L{seed}x{number}"
-        age = round(random.normal({"MEL": 55, "NV": 35, "BCC": 75}[label], 14))
-        own = {
-            "age": age if number % 11 else "",
-            "sex": "FM"[number % 2],
-            "site": ["back", "face", "leg"][number % 7 % 3],
-        }
-        absent = random.integers(2) if random.random() < lacking else None
-        for place, kind in enumerate(KINDS):
-            colour = np.array([140.0, 110, 90]) + random.normal(0, 9, 3)
-            colour[place] += 30 * (label == ["BCC", "MEL"][place])
-            pixels = (colour + random.normal(0, 8, (48, 48, 3))).clip(0, 255).astype(np.uint8)
-            if place != absent:
-                name = f"p{seed}-{number}-{place}"
-                save(Image.fromarray(pixels), folder / f"{name}.png")
-                rows.append({"lesion_id": lesion, "image_type": kind, "image": name, "label": label} | own)
-    table = pd.DataFrame(rows)
-    table.drop(columns="label").to_csv(folder / "metadata.csv", index=False)
-    truth = table.drop_duplicates("lesion_id").set_index("lesion_id")["label"]
-    pd.get_dummies(truth)[CLASSES].astype(float).to_csv(folder / "truth.csv")
-    return folder
 
 
 def changed(data, folder, change):
@@ -247,6 +221,40 @@ def test_fine_tuned_members_on_each_kind(data, other, tmp_path):
     held = study.tested("holdout").set_index("lesion_id")[STATED]
     answers = skinfold.load_model(study.folder).predict(data / "metadata.csv").set_index("lesion_id")
     assert answers.loc[held.index, STATED].to_numpy() == pytest.approx(held.to_numpy(), abs=1e-3)
+
+
+def test_the_http_api_takes_a_case(study, model, data):
+    files = [data / "p1-1-0.png", data / "p1-1-1.png"]
+    sent = [("files", (each.name, each.read_bytes())) for each in files]
+    with served(study) as (url, _):
+        described = requests.get(url + "model").json()
+        (found,) = requests.post(url + "predict", {"kinds": KINDS, "age": "45"}, files=sent).json()["results"]
+        bad = [{"age": "45"}, {"kinds": KINDS[:1]}, {"kinds": ["uv", "uv"]}, {"kinds": KINDS, "ages": "45"}]
+        assert [requests.post(url + "predict", each, files=sent).status_code for each in bad] == [422] * 4
+    assert (described["unit"], described["kinds"]) == ("lesion", KINDS)
+    assert described["inputs"][:2] == [{"name": "age", "levels": []}, {"name": "sex", "levels": ["female", "male"]}]
+    assert found["probabilities"] == pytest.approx(next(model.stream(Case(files, KINDS, {"age": 45}))).probabilities)
+
+
+def test_the_page_takes_a_case_and_forgets_it_afterwards(study, model, data, page):
+    files = [data / "p1-1-0.png", data / "p1-1-1.png"]
+    page.set_viewport_size({"width": 360, "height": 740})
+    with served(study) as (url, _):
+        page.goto(url)
+        page.set_input_files("#files", [*files, data / "p1-2-1.png"])
+        page.get_by_role("button", name="Remove").last.click()
+        page.get_by_role("button", name="Get the answer").click()
+        assert page.locator("article").count() == 0  # until each photograph has its kind
+        for file, kind in zip(files, KINDS, strict=True):
+            page.get_by_label(f"The kind of {file.name}").select_option(kind)
+        page.get_by_label("age", exact=True).fill("45")
+        page.get_by_label("sex", exact=True).select_option("male")
+        page.get_by_role("button", name="Get the answer").click()
+        expect(page.locator("#download")).to_be_visible()
+    answer, shown = next(model.stream(Case(files, KINDS, {"age": 45, "sex": "male"}))), page.inner_text("article")
+    assert f"{max(answer.probabilities.values()):.0%}" in shown and "site is blank" in shown and "age: 45" in shown
+    assert page.get_by_label("age", exact=True).input_value() == "" and page.locator("#chosen li").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
 def _rows(table):

@@ -12,7 +12,7 @@ from functools import partial
 import psutil
 import pytest
 import ray
-from making import IDS_ONLY, tiny
+from making import IDS_ONLY, lesions, tiny
 from ray.cluster_utils import Cluster
 
 import skinfold
@@ -87,6 +87,13 @@ def test_results_equal_the_local_ones_though_a_worker_is_killed(cluster, dataset
     assert (ours["members"], ours["decider"]) == (theirs["members"], theirs["decider"])
     assert read_arrays(shared.folder / "holdout/fold-1/test_resnet.safetensors")
     assert not list(shared.folder.rglob("*.checkpoint"))
+
+
+def test_cases_and_columns_give_the_same_predictions_on_a_cluster(cluster, tmp_path):
+    data, options = lesions(tmp_path / "data", 36, 1), tiny(IDS_ONLY, unit="lesion", inputs="age,sex", folds=2)
+    local = skinfold.run(data, tmp_path / "local", **options)
+    shared = skinfold.run(data, tmp_path / "ray", executor="ray", address=cluster.address, **options)
+    assert shared.predictions.equals(local.predictions) and local.predictions["lesion_id"].nunique() == 36
 
 
 def test_refusals_faults_and_a_lost_machine(cluster, tmp_path):

@@ -44,7 +44,9 @@ class Members:
     def _by_learner(self, images: Images) -> Iterator[tuple[type[Member], list[Any], list[Pooling]]]:
         """The quick ones first, each with its members and the kinds of photograph that they see."""
         parts = self.parts(images.spec)
-        for learner in sorted(dict.fromkeys(map(type, parts.values())), key=lambda each: not each.cross_fitted):
+        for learner in sorted(
+            dict.fromkeys(type(each) for each in parts.values()), key=lambda each: not each.cross_fitted
+        ):
             own = [member for member in self if type(member) is learner]
             yield learner, own, [Pooling(images, part) for part, member in parts.items() if member is own[0]]
 

@@ -31,9 +31,13 @@ class ColumnsMember(Member):
         terms, targets = encoded(encodings, rows), np.eye(classes)[training.labels]
         held_out = np.empty((len(_PENALTIES), len(rows), classes))
         for out in (training.inner == fold for fold in np.unique(training.inner)):
-            held_out[:, out] = [logits_from(terms[out], each) for each in _path(terms[~out], targets[~out], _PENALTIES)]
+            held_out[:, out] = [
+                logits_from(terms[out], each) for each in ridge_path(terms[~out], targets[~out], _PENALTIES)
+            ]
         best = int(np.nansum(-log_softmax(np.nan_to_num(held_out), axis=2) * targets, axis=(1, 2)).argmin())
-        model = ColumnModel(encodings=encodings, weights=_path(terms, targets, _PENALTIES[: best + 1])[-1].tolist())
+        model = ColumnModel(
+            encodings=encodings, weights=ridge_path(terms, targets, _PENALTIES[: best + 1])[-1].tolist()
+        )
         own = _output(held_out[best][np.isin(training.rows, split.held_out.rows)], split.with_ood)
         test = _output(model.logits([images.inputs[row] for row in split.test]), split.with_ood)
         return model.arrays() | own.arrays("held_out") | test.arrays("test")
@@ -57,7 +61,7 @@ def _output(logits: np.ndarray, with_ood: bool) -> Output:
 
 def _encoding(name: str, texts: Sequence[str], groups: np.ndarray) -> Encoding:
     """Knots are rounded, and a level needs several groups, so that the model holds no one person's value."""
-    numbers, knots, levels = np.array([number(text) for text in texts if text]), [], []
+    numbers, knots, levels = np.array([number(text) for text in texts if text]), list[float](), []
     finite = numbers[~np.isnan(numbers)]
     if len(finite) >= 0.8 * len(numbers) and len(set(finite)) > _FEW_NUMBERS:
         for values in (finite, np.unique(finite)):  # the second, where nearly all are one number
@@ -73,7 +77,7 @@ def _encoding(name: str, texts: Sequence[str], groups: np.ndarray) -> Encoding:
     return plain.model_copy(update={"centre": np.nanmean(plain(texts), axis=0).round(3).tolist()})
 
 
-def _path(terms: np.ndarray, targets: np.ndarray, penalties: Sequence[float]) -> list[np.ndarray]:
+def ridge_path(terms: np.ndarray, targets: np.ndarray, penalties: Sequence[float]) -> list[np.ndarray]:
     """The weights for each penalty. Each fit starts from the last, and rows that are alike are worked out once."""
     distinct, places = np.unique(np.nan_to_num(terms), axis=0, return_inverse=True)
     counts = np.zeros((len(distinct), targets.shape[1]))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import cast
 
 from PIL import Image
 
@@ -59,7 +60,7 @@ def cases_of(inputs: Inputs, options: PredictOptions, spec: CaseSpec) -> Iterato
             items = _described(given, options, spec)
             yield from [items] if spec.unit != "image" else ([each] for each in items)
         else:
-            yield from ([each] for each in _described(Case([given]), options, spec, number))
+            yield from ([each] for each in _described(Case([cast(Input, given)]), options, spec, number))
 
 
 def _described(case: Case, options: PredictOptions, spec: CaseSpec, first: int = 1) -> list[Item]:
@@ -118,8 +119,9 @@ def _listed(path: Path, options: PredictOptions, spec: CaseSpec) -> list[list[It
     kinds = kinds_for_a_model(table, spec.kinds, spec.kind_column, options["kind_column"] or "", options["kind"])
     described = zip(keys, kinds, input_values(table, spec.columns), ids.to_dict("index").values(), strict=True)
     missing, cases = Unreadable("listed in the table, but there is no such file"), dict[object, list[Item]]()
-    for (row, text), (key, *own) in zip(index.with_zeros(table[column.name]).items(), described, strict=True):
+    names = index.with_zeros(table[column.name]).items()
+    for (row, text), (key, kind, values, own) in zip(names, described, strict=True):
         files = index.one(text, where := f"{path.name}, row {row}")
-        item = Item(str(files[0]), files[0], *own) if files else Item(text or where, missing, *own)
+        item = Item(str(files[0]) if files else text or where, files[0] if files else missing, kind, values, own)
         cases.setdefault(key or row, []).append(item)
     return list(cases.values())
