@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         known_datasets as known_datasets,
     )
     from skinfold.commands.demo import demo as demo
+    from skinfold.commands.embed import embed as embed
     from skinfold.commands.opening import (
         Adaptation as Adaptation,
         Scores as Scores,
@@ -31,10 +32,16 @@ if TYPE_CHECKING:
     from skinfold.commands.predict import predict as predict
     from skinfold.commands.run import run as run
     from skinfold.commands.score import score as score
+    from skinfold.commands.similar import similar as similar
     from skinfold.commands.validate import validate as validate
     from skinfold.errors import InputError as InputError
     from skinfold.model.inputs import Case as Case
-    from skinfold.model.predictor import Answer as Answer, Model as Model, load_model as load_model
+    from skinfold.model.predictor import (
+        Answer as Answer,
+        Embeddings as Embeddings,
+        Model as Model,
+        load_model as load_model,
+    )
     from skinfold.recipe.files import recipe_text as recipe_text, recipes as recipes
     from skinfold.results.types import Audit as Audit
     from skinfold.web.server import serve as serve
@@ -45,6 +52,8 @@ _NAMES = {
     "commands.audit": "audit",
     "commands.data": "Built build_ham20000 build_mpox download known_datasets",
     "commands.demo": "demo",
+    "commands.embed": "embed",
+    "commands.similar": "similar",
     "commands.opening": "Adaptation Scores Study Validation "
     "open_adaptation open_audit open_scores open_study open_validation",
     "commands.plan": "Plan plan",
@@ -54,7 +63,7 @@ _NAMES = {
     "commands.validate": "validate",
     "errors": "InputError",
     "model.inputs": "Case",
-    "model.predictor": "Answer Model load_model",
+    "model.predictor": "Embeddings Answer Model load_model",
     "recipe.files": "recipe_text recipes",
     "results.types": "Audit",
     "web.server": "serve",

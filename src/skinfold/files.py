@@ -151,3 +151,8 @@ def digest(*parts: Any) -> str:
         data = part.tobytes() if isinstance(part, np.ndarray) else json.dumps(part, sort_keys=True).encode()
         sha.update(len(data).to_bytes(8, "little") + data)
     return sha.hexdigest()[:32]
+
+
+def file_stem(name: str) -> str:
+    """A member's name, which may be one such as `facebook/dinov2-small`, as a file may be named."""
+    return re.sub(r"[^\w.-]", "-", name.replace("/", "--"))

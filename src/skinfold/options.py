@@ -106,7 +106,15 @@ class TrainingOptions(CohortOptions, KindOptions, total=False):
         ),
     ]
     inputs: Annotated[Names, Option("COLUMN,...", "Clinical columns that the model may use too, such as age,sex.")]
-    backbones: Annotated[Names, Option("NAME", "A timm backbone. Repeatable.", sets=("backbones",), flag="--backbone")]
+    backbones: Annotated[
+        Names,
+        Option(
+            "NAME|DIR",
+            "A timm or hub name, a folder, or NAME=FILE. Repeatable.",
+            sets=("backbones",),
+            flag="--backbone",
+        ),
+    ]
     epochs: Annotated[
         int | None, Option("N", "The most epochs that a member trains for.", sets=("head.epochs", "finetune.epochs"))
     ]

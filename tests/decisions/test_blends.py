@@ -49,4 +49,4 @@ def test_the_columns_regression_is_scikit_learns():
     terms = random.integers(3, size=(900, 4)) - 1.0
     labels = (terms[:, :3] + random.gumbel(size=(900, 3))).argmax(axis=1)
     ours = ridge_path(np.column_stack([np.ones(900), terms]), np.eye(3)[labels], [100, 10])[-1]
-    assert pytest.approx(LogisticRegression(alpha=10 / 900, tol=1e-8).fit(terms, labels).coef_, abs=0.005) == ours[1:].T
+    assert pytest.approx(LogisticRegression(alpha=10, tol=1e-8).fit(terms, labels).coef_, abs=0.005) == ours[1:].T

@@ -194,8 +194,11 @@ def test_a_checkpoint_that_lacks_any_layer_is_refused(tmp_path, name):
         return find_backbone(name, str(tmp_path / "w.safetensors")).build(160)
 
     assert torch.equal(build(whole).state_dict()[first], whole[first])
+    assert torch.equal(
+        build({f"module.backbone.{key}": each for key, each in whole.items()}).state_dict()[first], whole[first]
+    )
     lacking_one = {key: each for key, each in whole.items() if key != first}
-    for wrong in ({"junk": torch.zeros(1)}, {f"backbone.{key}": each for key, each in whole.items()}, lacking_one):
+    for wrong in ({"junk": torch.zeros(1)}, {f"{key}_": each for key, each in whole.items()}, lacking_one):
         with pytest.raises(InputError, match=f"Cannot build {name}"):
             build(wrong)
 

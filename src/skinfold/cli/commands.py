@@ -12,6 +12,7 @@ from skinfold.errors import InputError
 from skinfold.options import (
     AdaptOptions,
     AuditOptions,
+    ImageTableOptions,
     PredictOptions,
     RunOptions,
     ScoreOptions,
@@ -107,6 +108,32 @@ def predict(
 ) -> None:
     """Classify new images with a study's model."""
     skinfold.predict(model, data, out, heat_maps, quiet, submission, **keywords)
+
+
+@app.command(cls=OnceOnly)
+@taking(ImageTableOptions)
+def embed(
+    model: ModelFolder,
+    data: Annotated[list[Path], Argument(metavar="IMAGES...", help="Files, folders or tables.")],
+    out: Annotated[Path, flag("FILE.npz", "Where to save the paths and the embeddings.")],
+    quiet: Quiet = False,
+    **keywords: Any,
+) -> None:
+    """Save the features that a study's model computes for each image."""
+    skinfold.embed(model, data, out, quiet, **keywords)
+
+
+@app.command(cls=OnceOnly)
+def similar(
+    study: Annotated[Path, Argument(metavar="RUN", help="The folder of a finished study.")],
+    image: Annotated[Path, Argument(metavar="IMAGE", help="A photograph.")],
+    count: Annotated[int, flag("N", "How many to list (5).")] = 5,
+) -> None:
+    """List the training images that are most like a photograph, with their labels."""
+    from skinfold.commands.predict import csv_line
+
+    table = skinfold.similar(study, image, count)
+    print("".join(map(csv_line, [table.columns, *table.to_numpy()])), end="")
 
 
 @app.command(cls=OnceOnly)

@@ -20,6 +20,7 @@ from skinfold.recipe.settings import Recipe
 from skinfold.results.folder import FREE_SETTINGS
 
 _COLUMN_LISTS = tuple(declared(AnalysisOptions))
+_USUAL_SIZE = 224
 _LATER_SETTINGS = "values", "unit", "kind_column", "inputs"  # which a folder of format 1 does not record
 
 
@@ -50,6 +51,19 @@ class Request:
         unused = ["folds"] * bool(self.recipe.folds_by)
         unused += [name for name in _LATER_SETTINGS if getattr(self.recipe, name) in ({}, [], "", "image")]
         return self.recipe.model_dump(exclude={*FREE_SETTINGS, *unused})
+
+    def with_own_size(self) -> "Request":
+        """A backbone from the hub or a folder sets the size of the images, unless the user or the recipe has."""
+        recipe = self.recipe
+        if recipe.image_size != _USUAL_SIZE or "image_size" in (self.options["settings"] or {}):
+            return self
+        from skinfold.members.published import own_size  # the hub's client is slow to import
+
+        if (size := own_size(recipe.backbones, recipe.weights) or _USUAL_SIZE) != _USUAL_SIZE:
+            self.progress.say(
+                f"Images are resized to {size} px, as a backbone asks. For another size, --set image_size=N."
+            )
+        return replace(self, recipe=recipe.model_copy(update={"image_size": size}))
 
     def with_folds(self, count: int) -> "Request":
         """Folds by a column are as many as it turns out to have values."""

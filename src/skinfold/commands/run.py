@@ -39,6 +39,7 @@ from skinfold.training.cross_validation import Trained, train
 from skinfold.training.ensembles import fit_referral
 from skinfold.training.export import describe_model, export_members
 from skinfold.training.heat_maps import heat_maps
+from skinfold.training.neighbours import index_neighbours
 from skinfold.training.resume import recall
 
 # torch hides this while it is imported, by a means that the thread which reads the images meanwhile can undo.
@@ -50,7 +51,7 @@ def run(data: Data, out: str | Path, **keywords: Unpack[RunOptions]) -> Study:
 
     `data` is one or more folders or tables. The keywords are the options of `skinfold run`.
     """
-    request = resolve(data, out, keywords)
+    request = resolve(data, out, keywords).with_own_size()
     root, progress, device = request.out, request.progress, request.placement.device
     prepare_process(request.recipe)
     with folder.claimed(root, "run", request.settings):
@@ -161,9 +162,11 @@ def _write(study: Study, request: Request, cohort: Cohort, trained: Trained) -> 
             write_atomic(root / FOLDER / CARD, card_markdown(card := model_card(study)))
             describe_model(study, graphs, card, home_of(study))
     write_share(study, cohort.secret)
+    with request.progress.timed("neighbours"):
+        neighbours = index_neighbours(study, cohort, members, graphs) if graphs else None
     with request.progress.timed("fingerprints"):
         write_reference_index(root, cohort.images, request.store, request.recipe.audit.content)
-    publish(study, request, cohort, lambda: heat_maps(study, cohort, members) if members else {})
+    publish(study, request, cohort, lambda: heat_maps(study, cohort, members) if members else {}, neighbours)
     cohort.design(request.recipe).save(root)
     folder.mark(root, "run", request.settings, cohort.as_read)
 

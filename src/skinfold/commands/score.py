@@ -18,6 +18,7 @@ from skinfold.datasets.tables.renaming import alike_values, refuse_unmet
 from skinfold.errors import InputError, counted, nearest, quoted
 from skinfold.evaluation.imported.cases import Imported, line_up
 from skinfold.evaluation.imported.classes import classify
+from skinfold.evaluation.imported.runs import as_runs
 from skinfold.evaluation.tables import check_analysis, evaluate
 from skinfold.files import absolute, digest
 from skinfold.options import Data, ScoreOptions
@@ -40,13 +41,13 @@ def score(tables: Data, out: str | Path, **keywords: Unpack[ScoreOptions]) -> Sc
     recipe, progress = request.recipe, request.progress
     with folder.claimed(request.out, "score", {}):
         with progress.timed("reading"):
-            found, grouping = _read(request)
+            found, grouping, runs, cautions = _read(request)
         labels = found.cases.drop_duplicates("path").set_index("path")["label"]
         check_analysis(found.attributes, labels, found.classes, recipe.analysis)
         if recipe.analysis.within_folds is None:
             recipe = recipe.with_analysis(within_folds=_folds_differ(found.cases))
         split = min(found.cases["split"].unique(), key=_preference)
-        primary, how = _primary(found, split, keywords.get("lead"), recipe.analysis)
+        primary, how = _primary(found, split, keywords.get("lead") or "".join(runs[-1:]), recipe.analysis)
         fingerprint = digest(pd.util.hash_pandas_object(found.predictions).to_numpy())
         folder.check_data(request.out, fingerprint)
         folder.unfinish(request.out)
@@ -55,7 +56,11 @@ def score(tables: Data, out: str | Path, **keywords: Unpack[ScoreOptions]) -> Sc
         with progress.timed("metrics"):
             evaluated = evaluate(found.predictions, found.attributes, found.classes, recipe, primary)
         provenance = common_provenance(fingerprint, found.classes, progress.seconds)
-        provenance |= analysis_provenance(recipe, split, primary) | {"grouping": grouping, "lead_by": how}
+        provenance |= analysis_provenance(recipe, split, primary) | {
+            "grouping": grouping,
+            "lead_by": how,
+            "notes": cautions,
+        }
         result = Scores(request.out, provenance, **evaluated, **_data_tables(found))
         with progress.timed("pages"):
             write_report(result)
@@ -64,12 +69,15 @@ def score(tables: Data, out: str | Path, **keywords: Unpack[ScoreOptions]) -> Sc
     return result
 
 
-def _read(request: Request) -> tuple[Imported, list[str]]:
-    """The predictions, and the columns that group them. A folder stands for its predictions.csv."""
+def _read(request: Request) -> tuple[Imported, list[str], list[str], list[str]]:
+    """The predictions, the columns that group them, and any runs' names and cautions.
+
+    A folder stands for its predictions.csv.
+    """
     paths = [path / "predictions.csv" if path.is_dir() else path for path in dict.fromkeys(map(absolute, request.data))]
     if not paths:
         raise InputError("Give at least one table.")
-    tables = [read_predictions(path, request.reading) for path in paths]
+    tables, runs, cautions = as_runs(paths, [read_predictions(path, request.reading) for path in paths])
     tables.sort(key=lambda table: not table.grouping)  # the first gives the groups
     refuse_unmet(request.recipe.values, [each for table in tables for each in table.renamed])
     labels = [mapped_labels(each.rows["label"], request.options, request.recipe.labels) for each in tables]
@@ -84,7 +92,7 @@ def _read(request: Request) -> tuple[Imported, list[str]]:
         f"{counted(len(found.cases), 'case')} of {len(found.classes)} classes; {models}; {grouped}.{positive}\n"
         + "".join(f"{note}\n" for note in [*notes, *alike_values(found.attributes.drop(columns="given_label"))])
     )
-    return found, tables[0].grouping
+    return found, tables[0].grouping, runs, cautions
 
 
 def _preference(split: str) -> int:

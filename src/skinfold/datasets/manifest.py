@@ -71,7 +71,7 @@ def read_manifest(
         raise InputError("Give at least one folder or table.")
     paths = list(dict.fromkeys(absolute(each) for each in data))
     read = read_sources(paths, options, need_labels, msld_v2_test)
-    sources = dict(zip(_source_names(list(read)), read.values(), strict=True))
+    sources = dict(zip(source_names(list(read)), read.values(), strict=True))
     _refuse_unused(options, paths, sources)
     entries = _entries_once(sources)
     shared = are_shared(((name, entry.ids) for name, entry in entries), options)
@@ -127,7 +127,7 @@ def _refuse_unused(options: Reading, paths: list[Path], sources: dict[str, Sourc
         )
 
 
-def _source_names(paths: list[Path]) -> list[str]:
+def source_names(paths: list[Path]) -> list[str]:
     """The shortest endings of the paths that tell them apart."""
     for depth in range(1, max(len(path.parts) for path in paths)):
         names = ["/".join(path.parts[-depth:]) for path in paths]

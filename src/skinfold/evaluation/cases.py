@@ -7,6 +7,7 @@ from functools import cached_property
 import pandas as pd
 
 from skinfold.recipe.settings import AnalysisSettings
+from skinfold.results.names import BASELINE, ENSEMBLE
 from skinfold.results.predictions import as_arrays, strata_of
 from skinfold.stats.metrics import Predictions
 
@@ -27,10 +28,18 @@ class Cases:
     settings: AnalysisSettings
     resamples: int
     cancers: Sequence[str] = ()
+    is_own: bool = False  # whether the other models are the primary one's members
 
     @cached_property
     def by_model(self) -> dict[str, pd.DataFrame]:
         return {str(name): rows.reset_index(drop=True) for name, rows in self.predictions.groupby("model", sort=False)}
+
+    @property
+    def compared(self) -> list[str]:
+        """The models to test against each other. An ensemble of one member is that member."""
+        members = [name for name in self.by_model if name not in (self.primary, BASELINE)]
+        is_alone = self.is_own and self.primary == ENSEMBLE and len(members) == 1
+        return [name for name in self.by_model if not (is_alone and name in members)]
 
     @property
     def rows(self) -> pd.DataFrame:

@@ -24,7 +24,7 @@ def fold_tests(cases: Cases) -> pd.DataFrame:
     by_fold = {
         model: {str(fold): as_arrays(part, cases.classes) for fold, part in rows.groupby("fold")}
         for model, rows in cases.by_model.items()
-        if model != BASELINE
+        if model != BASELINE and model in cases.compared
     }
     pairs = list(combinations(by_fold, 2))
     rows = [

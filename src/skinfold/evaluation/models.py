@@ -38,7 +38,7 @@ def model_tables(cases: Cases) -> dict[str, pd.DataFrame]:
     return {
         "metrics": metrics[is_overall].drop(columns="class"),
         "class_metrics": metrics[~is_overall],
-        "comparisons": _pairs({model: found[model][1] for model in cases.by_model}, cases),
+        "comparisons": _pairs({model: found[model][1] for model in cases.compared}, cases),
     }
 
 

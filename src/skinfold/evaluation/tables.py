@@ -57,7 +57,18 @@ def evaluate(
     cancers = [] if referrals is None else list(referrals["label"][referrals["malignant"].eq(1)].unique())
     tables = defaultdict(list, predictions=[predictions])
     for split, own in predictions.groupby("split", sort=False):
-        cases = Cases(str(split), classes, own, attributes, groups, primary, settings, recipe.resamples, cancers)
+        cases = Cases(
+            str(split),
+            classes,
+            own,
+            attributes,
+            groups,
+            primary,
+            settings,
+            recipe.resamples,
+            cancers,
+            outcomes is not None,
+        )
         referred = None if referrals is None else referrals[referrals["split"].eq(split)]
         found = model_tables(cases) | operating_tables(cases, referred) | subgroup_tables(cases)
         found |= {"rivals": comparator_table(cases, recorded), "mistakes": mistake_table(cases)}

@@ -96,4 +96,8 @@ class ImageStore:
 
 def _read(path: Path) -> tuple[str, bytes]:
     data = read_file(path)
-    return hashlib.sha256(data).hexdigest()[:32], data
+    return content_key(data), data
+
+
+def content_key(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from skinfold.decisions.cases import CaseSpec
-from skinfold.files import Arrays, Record, digest
+from skinfold.files import Arrays, Record, digest, file_stem
 from skinfold.images.store import ImageStore
 from skinfold.jobs.executor import Executor
 from skinfold.jobs.job import Batch, Job, Portable
@@ -95,7 +95,7 @@ class Work:
     title: str = ""
 
     def file(self, fit: str, member: str) -> Path:
-        return self.folder / fit / f"{member}.safetensors"
+        return self.folder / fit / f"{file_stem(member)}.safetensors"
 
 
 @dataclass(frozen=True)
@@ -184,6 +184,10 @@ class Member(Portable, ABC):
     def is_intact(self, fitted: Arrays, graph: bytes | None) -> bool:
         """Whether today's libraries still build the network that was fitted, and exported as `graph`."""
         return True
+
+    def embed(self, fitted: Arrays, keys: list[str]) -> np.ndarray | None:
+        """Images x the features that its exported network gives, for finding similar cases."""
+        return None
 
     def provenance(self) -> Provenance:
         return {}

@@ -138,7 +138,7 @@ class Members:
 
     def provenance(self) -> Provenance:
         backbones = [each.backbone for each in self if each.backbone]
-        weights = {each.name: Weights(timm=each.tag, sha256=each.sha256) for each in backbones}
+        weights = {each.name: each.record for each in backbones}
         found: Any = {"weights": weights, "fine_tuned": {}, "frozen_views": {}, "notes": self.notes}
         for key, own in (item for member in self for item in member.provenance().items()):
             found[key] = found.get(key, {}) | own

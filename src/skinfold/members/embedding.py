@@ -7,10 +7,10 @@ import torch
 from timm.layers import Attention
 from timm.models import EfficientNet, MobileNetV3, VisionTransformer
 
+from skinfold.members.towers import MOST_STAGES, Tower, tapped
+
 RECIPE = 2  # part of the features' cache key; changes whenever `Embedder` would give other numbers
 
-_MOST_STAGES = 6  # a network with more has a stack of like blocks, and is tapped at `_DEPTHS`
-_DEPTHS = (0.25, 0.5, 0.83, 1.0)
 _WIDEST = 800  # channels; of a wider convolutional map only the mean is kept
 _REACHES = (np.inf, 0.1, 0.2)  # of Gaussian weights about the centre, in shares of the side
 
@@ -43,6 +43,13 @@ def pooled(network: Any, images: torch.Tensor, output_first: bool = False) -> to
     So each stage adds a summary of its map, and a vision transformer its class token too.
     With `output_first`, the features begin with the network's own output.
     """
+    if isinstance(network, Tower):
+        embedding, stages = network.stages(images)
+        parts = [network.output(embedding, stages)] * (output_first or embedding is not None)
+        for each, token in stages:
+            is_wide = token is None and each.shape[1] > _WIDEST
+            parts += ([] if token is None else [token]) + ([each.mean(dim=(2, 3))] if is_wide else summarise(each))
+        return torch.cat([part.float() for part in parts], dim=1)
     if not hasattr(network, "forward_intermediates"):
         return network(images).float()
     taps = _taps(network)
@@ -62,8 +69,8 @@ def pooled(network: Any, images: torch.Tensor, output_first: bool = False) -> to
 def _taps(network: Any) -> dict[str, Any]:
     if isinstance(network, EfficientNet | MobileNetV3):  # timm would give only the stages before a change of scale
         return {"indices": list(range(2, len(network.blocks) + 1)), "extra_blocks": True}
-    if (blocks := len(network.feature_info)) > _MOST_STAGES:
-        return {"indices": [round(depth * blocks) - 1 for depth in _DEPTHS], "norm": True}
+    if (blocks := len(network.feature_info)) > MOST_STAGES:
+        return {"indices": tapped(blocks), "norm": True}
     return {}
 
 

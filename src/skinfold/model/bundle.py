@@ -162,3 +162,9 @@ def _with_scope(saved: dict[str, Any]) -> dict[str, Any]:
     """Format 1 had only the numbers of the classes to refer."""
     covered = (saved["decider"]["referral"] or {}).get("classes", [])
     return saved | {"referral": Scope(classes=[saved["classes"][number] for number in covered])}
+
+
+def distinct_networks(members: list[MemberFiles]) -> list[MemberFiles]:
+    """Kinds of photograph may share one."""
+    networks = [each.network.sha256 for each in members]
+    return [each for number, each in enumerate(members) if each.network.sha256 not in networks[:number]]

@@ -11,16 +11,17 @@ import safetensors.numpy
 from PIL import Image
 
 from skinfold.decisions.abstention import UNCERTAIN, UNLIKE
+from skinfold.decisions.cases import CaseSpec
 from skinfold.decisions.correction import Correction
 from skinfold.decisions.ensemble import Ensemble
 from skinfold.errors import InputError, nearest
 from skinfold.images.decode import Unreadable, decode, to_square
-from skinfold.model.bundle import Bundle, MemberFiles
+from skinfold.model.bundle import Bundle, MemberFiles, distinct_networks
 from skinfold.model.columns import Values
 from skinfold.model.graphs import as_input, open_graph
 from skinfold.model.heat import heat_of, log_odds, occluded, overlay
 from skinfold.model.inputs import Case, Input, Inputs, Item, cases_of
-from skinfold.options import PredictOptions, with_defaults
+from skinfold.options import ImageTableOptions, PredictOptions, with_defaults
 from skinfold.threads import cores, in_threads
 
 if TYPE_CHECKING:
@@ -50,6 +51,19 @@ class Answer:
     photographs: int = 1
     note: str = ""
     ids: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    """`embeddings` has a row for each of `paths`, and `widths` each network's share of the columns, in order.
+
+    `unreadable` says why each other file has no row.
+    """
+
+    paths: list[str]
+    embeddings: np.ndarray
+    widths: dict[str, int]
+    unreadable: dict[str, str]
 
 
 class Seen(NamedTuple):
@@ -154,6 +168,28 @@ class Model:
         seen = [self._look(item, pixels) for item, _, pixels in opened]
         predicted = self.ensemble.decide(self.signals(seen).logits).predicted[0]
         return self._heat(opened[0], seen, predicted if of is None else self.classes.index(of))
+
+    def embed(self, inputs: Inputs, **keywords: Unpack[ImageTableOptions]) -> Embeddings:
+        """The features of each image as it is, from each of the model's networks in turn."""
+        networks = distinct_networks(self.description.members)
+        cases = cases_of(
+            inputs, with_defaults(PredictOptions, {}) | with_defaults(ImageTableOptions, keywords), CaseSpec()
+        )
+
+        def of(item: Item) -> tuple[str, np.ndarray | str]:
+            try:
+                pixels = self._open(item)[1]
+            except Unreadable as cause:
+                return item.name, str(cause)
+            return item.name, np.concatenate([self.features(each, pixels, plain=True)[0] for each in networks])
+
+        found = list(in_threads(of, (item for (item,) in cases)))
+        read = [(name, row) for name, row in found if not isinstance(row, str)]
+        widths = {each.name: self._graphs[each.head].get_inputs()[0].shape[1] for each in networks}
+        rows = np.array([row for _, row in read], np.float32).reshape(len(read), sum(widths.values()))
+        return Embeddings(
+            [name for name, _ in read], rows, widths, {n: why for n, why in found if isinstance(why, str)}
+        )
 
     def _answer(self, items: list[Item], with_heat_map: bool) -> Answer:
         referral, (opened, causes) = self.ensemble.referral, self._open_all(items)

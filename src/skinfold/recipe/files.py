@@ -1,6 +1,7 @@
 """Reading a recipe: a TOML file laid over the default, then the user's overrides."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from skinfold.errors import InputError, nearest
+from skinfold.files import file_stem
 from skinfold.recipe.settings import MemberRecipe, Recipe, architecture
 from skinfold.recipe.tuning import Range
 
@@ -36,6 +38,7 @@ def load_recipe(recipe: str | Path, overrides: Mapping[str, Any]) -> Recipe:
     for key, value in _read(path).items():
         is_table = isinstance(value, dict) and isinstance(settings.get(key), dict)
         settings[key] = settings[key] | value if is_table else value
+    _name_backbones(settings, path.parent)
     _anchor_weights(settings, path.parent)
     return overridden(settings, overrides)
 
@@ -47,6 +50,7 @@ def overridden(settings: dict[str, Any], overrides: Mapping[str, Any]) -> Recipe
     # A member's own settings go last, since a setting for all members removes theirs.
     for key in sorted(overrides, key=lambda key: key.startswith(("members", "search"))):
         _override(settings, key, overrides[key])
+    _name_backbones(settings, Path())
     _anchor_weights(settings, Path())
     with _explained(""):
         resolved = Recipe.model_validate(settings)
@@ -99,6 +103,34 @@ def _read(path: Path) -> dict[str, Any]:
         raise InputError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path.name} is not valid TOML: {error}.") from None
+
+
+def _name_backbones(settings: dict[str, Any], folder: Path) -> None:
+    """A folder, or NAME=FILE, becomes a name and its `weights`, so that no path reaches a report or a model."""
+    given = [settings["backbones"]] if isinstance(settings["backbones"], Path) else settings["backbones"]
+    if not (isinstance(given, list | tuple) and isinstance(settings["weights"], dict)):
+        return
+    names, located = [], dict[str, str]()
+    for text in (str(each) if isinstance(each, Path) else each for each in given):
+        if not isinstance(text, str) or text in settings["weights"]:
+            names.append(text)
+            continue
+        name, _, file = re.sub(r"^(hf[-_]hub:|https://huggingface.co/)", "", text).partition("=")
+        path, is_path = folder / Path(text).expanduser(), text.startswith(("/", ".", "~")) or "\\" in text
+        if path.is_dir() and (is_path or "/" in text or any(path.glob("*config.json"))):
+            name, file = file_stem(Path(os.path.abspath(path)).name).lstrip(".-"), str(path)
+        elif path.is_file() and path.suffix:
+            raise InputError(
+                f"--backbone {text} is a bare checkpoint. Name its timm architecture too, as in resnet50={text}."
+            )
+        elif is_path:
+            raise InputError(f"--backbone: there is no folder at {text}.")
+        if file and located.setdefault(name, file) != file:
+            raise InputError(
+                f'Two backbones would both be called "{name}". Rename one\'s folder, or use it in another run.'
+            )
+        names.append(name)
+    settings["backbones"], settings["weights"] = names, located | settings["weights"]
 
 
 def _anchor_weights(settings: dict[str, Any], folder: Path) -> None:

@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,19 @@ import pandas as pd
 from skinfold.files import write_atomic
 from skinfold.report.templating import templates
 from skinfold.results.names import SYNTHETIC
+from skinfold.results.neighbours import Neighbours
 from skinfold.results.types import External, Results, Scores
 
-_MOST_SUSPECTS = 200
+_MOST_SUSPECTS, _SIMILAR = 200, 4
+_MOST_EMBEDDED = 2000  # with more images, the map opens the files themselves
+_SHOWN_BY_BROWSERS = {"JPEG", "MPO", "PNG", "WEBP", "GIF", "BMP", "AVIF"}
+
+
+class Features(NamedTuple):
+    """`colourings` has a categorical for each column that the map can be coloured by, row for row with `index`."""
+
+    index: Neighbours
+    colourings: dict[str, pd.Series]
 
 
 def write_review(
@@ -22,12 +32,46 @@ def write_review(
     links: pd.DataFrame | None,
     thumbnail: Callable[[str], bytes],
     heat_maps: dict[str, bytes],
+    features: Features | None = None,
 ) -> None:
     """`links` joins rows a and b of `images`, with kind, score, decision, conflict, joined, cluster and regions."""
     data = None if links is None else _links(result, images, links, thumbnail)
     caution = SYNTHETIC if result.is_synthetic else ""
     errors = _errors(result, images, thumbnail, heat_maps) if isinstance(result, Scores) else {"confident": []}
-    write_atomic(result.review, templates.get_template("review.html").render(data=data, caution=caution, **errors))
+    shown: list[dict[str, Any]] = [*errors["confident"], *errors.get("suspects", [])]
+    space = features and _space(features, images, thumbnail, [each["path"] for each in shown])
+    page = templates.get_template("review.html").render(data=data, space=space, caution=caution, **errors)
+    write_atomic(result.review, page)
+
+
+def _space(
+    features: Features, images: pd.DataFrame, thumbnail: Callable[[str], bytes], errors: list[str]
+) -> dict[str, Any]:
+    """The map, and by path the rows that are most like each of the `errors`. Each picture is in the page once."""
+    index, paths = features.index, features.index.images["path"]
+    own, rows = images.set_index("path").loc[paths], {path: row for row, path in enumerate(paths)}
+    similar = {
+        path: [row for row, _ in index.nearest(index.vectors[rows[path]], index.images["group"][rows[path]], _SIMILAR)]
+        for path in errors
+        if path in rows
+    }
+    is_embedded = ~own["format"].isin(_SHOWN_BY_BROWSERS).to_numpy() | (len(paths) <= _MOST_EMBEDDED)
+    is_embedded[[row for each in similar.values() for row in each]] = True
+    pictures = [
+        f"data:image/jpeg;base64,{base64.b64encode(thumbnail(key)).decode()}" if embedded else Path(path).as_uri()
+        for path, key, embedded in zip(paths, own["key"], is_embedded, strict=True)
+    ]
+    return {
+        "places": (index.places * 1000).round().astype(int).tolist(),
+        "paths": paths,
+        "labels": own["given_label"].tolist(),
+        "pictures": pictures,
+        "similar": similar,
+        "colourings": [
+            {"name": name, "levels": each.cat.categories.tolist(), "codes": each.cat.codes.tolist()}
+            for name, each in features.colourings.items()
+        ],
+    }
 
 
 def _links(

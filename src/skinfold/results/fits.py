@@ -8,7 +8,7 @@ import numpy as np
 
 from skinfold.decisions.ensemble import Ensemble
 from skinfold.errors import InputError
-from skinfold.files import Arrays, read_arrays, write_arrays, write_json
+from skinfold.files import Arrays, file_stem, read_arrays, write_arrays, write_json
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class SavedFits:
     run: Path
 
     def member(self, fit: str, name: str) -> Arrays:
-        return self._arrays(self._path(fit, f"{name}.safetensors"))
+        return self._arrays(self._path(fit, f"{file_stem(name)}.safetensors"))
 
     def ensemble(self, fit: str) -> Ensemble:
         path = self._path(fit, "ensemble.json")

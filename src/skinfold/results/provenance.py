@@ -18,8 +18,12 @@ _FOR_IMAGES = ("faiss-cpu", "onnxruntime", "optuna", "pillow", "timm", "torch")
 
 
 class Weights(TypedDict):
+    """`timm` is the full name, in any library."""
+
     timm: str
     sha256: str
+    library: NotRequired[str]
+    revision: NotRequired[str]
 
 
 class SourceSummary(TypedDict):

@@ -1,6 +1,7 @@
 """Making `model/` from the study's final fit."""
 
 from skinfold.decisions.cases import COLUMNS
+from skinfold.files import file_stem
 from skinfold.images.store import square_view
 from skinfold.members.base import NotExported
 from skinfold.members.collection import Members
@@ -40,7 +41,7 @@ def export_members(study: Study, members: Members) -> list[MemberFiles] | None:
                 graph.unlink()
             return None
         if graphs:
-            name = ".".join(filter(None, [part.member, part.folder]))
+            name = ".".join(filter(None, [file_stem(part.member), part.folder]))
             network, head = add(f"{name}.onnx", graphs.network), bundle.add(f"{name}.head.onnx", graphs.head)
             views = bundle.add(f"{name}.views.onnx", graphs.views) if graphs.views else None
             files.append(MemberFiles(name=part.name, kind=part.kind, network=network, head=head, views=views))

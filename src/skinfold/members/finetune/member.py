@@ -13,7 +13,7 @@ import torch
 from skinfold.errors import InputError, counted
 from skinfold.files import Arrays, Record, digest
 from skinfold.jobs.job import WEIGHTS, Batch, Job, Tell
-from skinfold.members.backbones import RANDOM, find_backbone
+from skinfold.members.backbones import find_backbone
 from skinfold.members.base import Context, Duration, Fits, Graphs, Images, Member, Output, Outputs, Row, Work
 from skinfold.members.export import OPSET, gives_saved_features, head_graph, network_graph, views_graph
 from skinfold.members.finetune import inference
@@ -42,8 +42,10 @@ class FineTunedMember(Member):
     def __init__(self, name: str, context: Context) -> None:
         super().__init__(name, context)
         recipe = context.recipe
-        weights = RANDOM if context.trained_with else recipe.weights.get(name)  # a run saves its networks whole
-        self.backbone = find_backbone(name, weights, recipe.member(name).tag, context.download)
+        is_saved = bool(context.trained_with)  # a run saves its networks whole
+        self.backbone = find_backbone(
+            name, recipe.weights.get(name), recipe.member(name).tag, context.download, is_saved
+        )
         self.blueprint, self.tuning = Blueprint(self.backbone, recipe.image_size), recipe.tuning_of(name)
         self.blueprint.early(self.tuning.freeze)  # refuses now what cannot be frozen
         self._tunings: dict[str, Tuning] = {}  # by split, where a search chose them
@@ -101,6 +103,11 @@ class FineTunedMember(Member):
     def is_intact(self, fitted: Arrays, graph: bytes | None) -> bool:
         scorer = OodScorer.saved(fitted)
         return gives_saved_features(partial(self.network, fitted), self.blueprint.image_size, scorer, graph)
+
+    def embed(self, fitted: Arrays, keys: list[str]) -> np.ndarray:
+        device = self.context.device
+        batches = self._pixels(Images(keys, [])).batches(np.arange(len(keys)), inference.batch_size(device))
+        return inference.features_of(self.network(fitted, device.torch), batches, device)
 
     def provenance(self) -> Provenance:
         return {"fine_tuned": {self.name: self.tuning.model_dump()}}

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from skinfold.errors import counted
-from skinfold.files import Arrays, Record, digest
+from skinfold.files import Arrays, Record, digest, file_stem
 from skinfold.jobs.executor import Executor
 from skinfold.jobs.job import Batch, Job, Portable, Tell
 from skinfold.members.base import Context, Duration
@@ -76,7 +76,7 @@ class Schedule(Portable):
             jobs = []
             for fit, search in searches:
                 for number, asked in enumerate(search.ask(), len(search.trials) + 1):
-                    path = folder / fit.split.name / fit.name / f"trial-{number}.safetensors"
+                    path = folder / fit.split.name / file_stem(fit.name) / f"trial-{number}.safetensors"
                     jobs.append(self.job(replace(fit, tuning=settings.for_trial(fit.tuning.but(asked))), path, _trial))
             results = self.run(jobs, executor, f"Search, generation {generation} of {generations} (epochs)")
             for (fit, search), own in zip(searches, batched(results, len(jobs) // len(searches)), strict=True):

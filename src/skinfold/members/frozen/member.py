@@ -81,6 +81,9 @@ class FrozenMember(Member):
     def is_intact(self, fitted: Arrays, graph: bytes | None) -> bool:
         return gives_saved_features(self.extractor.build, self.extractor.size, OodScorer.saved(fitted), graph)
 
+    def embed(self, fitted: Arrays, keys: list[str]) -> np.ndarray:
+        return self.extractor.features(self.context.store, keys)[:, 0]
+
     def provenance(self) -> Provenance:
         return {"frozen_views": {self.name: self.extractor.views}}
 

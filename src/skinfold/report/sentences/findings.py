@@ -82,6 +82,7 @@ def cautions(result: Results) -> Iterator[str]:
 
 
 def _imported_cautions(result: Scores) -> Iterator[str]:
+    yield from result.provenance.get("notes", [])
     if not result.provenance["grouping"]:
         yield (
             "The table has no patient or lesion ids, so each image counts as independent. If any patient has "

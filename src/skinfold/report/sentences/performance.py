@@ -116,6 +116,8 @@ def comparison_sentences(result: Scores, with_models: bool = True) -> list[str]:
     for other in [*pairs.index.drop(BASELINE, errors="ignore")[:with_models], *pairs.index.intersection([BASELINE])]:
         pair = pairs.loc[other]
         comparator = f'{"its best member" if isinstance(result, ModelScores) else "the best other model"}, "{other}"'
+        if not isinstance(result, ModelScores) and len(result.models) == 2:
+            comparator = f'"{other}"'
         if other == BASELINE:
             comparator = f"a model that sees no image (AUC {result.metric('auc', BASELINE)['value']:.3f})"
         verdict = _verdict(pair["statistic"], pair["p_adjusted"])
