@@ -195,6 +195,22 @@ def test_the_guide_to_lesions(tmp_path, monkeypatch, capsys):
     assert list(pd.read_csv("answers.csv")["lesion_id"]) == [f"L1x{number}" for number in range(5)]
 
 
+def test_the_guide_to_backbones(dataset, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("photos").symlink_to(dataset)
+    save(photograph(60), Path("new-photos/a.jpg"))
+    for name, words in zip(BACKBONES, commands("docs/guides/backbones.md"), strict=False):
+        small = [f"--set=weights.{name}=random", "--set=image_size=64", "--set=resamples=100", "--folds=2"]
+        app([*words[:3], name, *words[4:], *small], standalone_mode=False)
+
+    follow("backbones", slice(2, None))
+
+    check_files("backbones")
+    printed = capsys.readouterr().out
+    assert re.search('"clip" .* "dino": the difference in AUC', printed) and "path,label,group,similarity" in printed
+    assert Path("features.npz").exists()
+
+
 def test_the_guide_to_duplicates(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     draw("msld", ["Monkey Pox", "Others"] * 6, 0)

@@ -152,7 +152,7 @@ def answered(kind, status):
         (lambda: answered(errors.RepositoryNotFoundError, 401), "no such public model"),
         (lambda: answered(errors.RemoteEntryNotFoundError, 404), "no config.json. For a bare checkpoint"),
         (lambda: answered(errors.HfHubHTTPError, 403), r"refused it \(HTTP 403\)"),
-        (lambda: errors.LocalEntryNotFoundError(""), "the hub cannot be reached"),
+        (lambda: errors.LocalEntryNotFoundError("no route"), r"could not be downloaded \(no route\)"),
     ],
 )
 def test_a_model_that_cannot_be_had_gets_the_true_cause(monkeypatch, error, cause):

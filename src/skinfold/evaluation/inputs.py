@@ -36,10 +36,7 @@ def _by_its_meaning(column: pd.Series) -> str:
     if len(counts) < 2:
         return "has fewer than two different values, so nothing can be learnt from it"
     if not is_history and (role_of(heading) is Role.LABEL or any(map(_AFTERWARDS.fullmatch, words))):
-        return (
-            "gives the label away: by its heading it is a diagnosis, or is known only once there is one. To compare "
-            "the model with a clinician's diagnosis, use --compare"
-        )
+        return "gives the label away: by its heading it is a diagnosis, or is known only once there is one"
     if given.str.fullmatch(_CONFIRMED_BY).mean() > 0.5:
         return f"gives the label away: it says how the diagnosis was confirmed ({quoted(counts.index, 3)})"
     if (

@@ -56,8 +56,9 @@ def panels(count: int, height: float) -> tuple[Figure, list[Axes]]:
 
 
 def short(name: str, most: int) -> str:
-    flat = " ".join(name.split())
-    return flat if len(flat) <= most else flat[: most - 1] + "…"
+    """Long names often differ only at their ends."""
+    flat, end = " ".join(name.split()), 2 * most // 5
+    return flat if len(flat) <= most else f"{flat[: most - 1 - end]}…{flat[-end:]}"
 
 
 def rendered(figure: Figure) -> tuple[bytes, bytes]:

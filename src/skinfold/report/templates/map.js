@@ -39,7 +39,7 @@ function show(row) {
   pen.stroke();
   const [image, caption] = picked.children;
   const { name, levels, codes } = colourings[choice.selectedIndex];
-  caption.textContent = `Labelled ${labels[row]}; ${name}: ${levels[codes[row]]}. ${paths[row]}`;
+  caption.textContent = `Labelled ${labels[row]}${name === "class" ? "" : `; ${name}: ${levels[codes[row]]}`}. ${paths[row]}`;
   image.onerror = () => {
     image.hidden = true;
     caption.append(" cannot be opened. In a large study the map shows the files themselves, so open this page where they are.");
