@@ -66,7 +66,7 @@ def publish(
             joined=cohort.chains["joined"],
             cluster=groups.components(len(images), links["a"], links["b"])[links["a"]],
         )
-        features = neighbours and Features(neighbours, _colourings(cohort, neighbours.images["path"]))
+        features = Features(neighbours, _colourings(cohort, neighbours.images["path"])) if neighbours else None
         write_review(result, images, flagged, partial(thumbnail, store), heat_maps(), features)
 
     with request.progress.timed("pages"):

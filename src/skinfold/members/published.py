@@ -128,7 +128,7 @@ class Repository:
         if answer is not None:
             return f"The hub, or a proxy before it, refused it (HTTP {answer.status_code}). Check the spelling. {copy}"
         detail = " ".join(str(error.__cause__ or error).split())[:100] or type(error).__name__
-        return f"It is not on this machine, and could not be downloaded ({detail}). Check the network, and try again. {copy}"
+        return f"It is not on this machine, and could not be downloaded ({detail}). Check the network. {copy}"
 
 
 def own_size(backbones: list[str], weights: dict[str, str]) -> int | None:

@@ -20,9 +20,9 @@ _SHOWN_BY_BROWSERS = {"JPEG", "MPO", "PNG", "WEBP", "GIF", "BMP", "AVIF"}
 
 
 class Features(NamedTuple):
-    """`colourings` has a categorical for each column that the map can be coloured by, row for row with `index`."""
+    """`colourings` has a categorical for each column that the map can be coloured by, row for row with `neighbours`."""
 
-    index: Neighbours
+    neighbours: Neighbours
     colourings: dict[str, pd.Series]
 
 
@@ -48,7 +48,7 @@ def _space(
     features: Features, images: pd.DataFrame, thumbnail: Callable[[str], bytes], errors: list[str]
 ) -> dict[str, Any]:
     """The map, and by path the rows that are most like each of the `errors`. Each picture is in the page once."""
-    index, paths = features.index, features.index.images["path"]
+    index, paths = features.neighbours, features.neighbours.images["path"]
     own, rows = images.set_index("path").loc[paths], {path: row for row, path in enumerate(paths)}
     similar = {
         path: [row for row, _ in index.nearest(index.vectors[rows[path]], index.images["group"][rows[path]], _SIMILAR)]

@@ -68,4 +68,4 @@ class Neighbours:
         if not (saved := read_arrays(run / FILE)):
             return None
         projection = Projection(saved["mean"], saved["scale"], saved["components"])
-        return cls(projection, **{name: saved[name] for name in _ARRAYS}, **json.loads(saved["text"].tobytes()))
+        return cls(projection, **json.loads(saved["text"].tobytes()) | {name: saved[name] for name in _ARRAYS})
