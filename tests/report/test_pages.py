@@ -1,12 +1,16 @@
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 from making import IDS_ONLY, by_name, photograph, save, scatter, tiny, with_figures
+from scipy.special import softmax
 
 import skinfold
 from skinfold import InputError
+from skinfold.leakage import groups
 from skinfold.report.review import write_review
+from skinfold.report.sentences.threats import threats
 
 SCRIPT = "<img src=x onerror=alert(1)>"
 
@@ -107,3 +111,92 @@ def test_ten_thousand_links_are_drawn_a_few_at_a_time_weakest_first(audit, page)
     assert "19998.jpg" in page.locator(".link").first.inner_text()
     page.fill("#search", "/777.jpg")
     assert page.locator(".link").count() == 1
+
+
+def saved(page, path):
+    with page.expect_download() as download:
+        page.click("#save")
+    download.value.save_as(path)
+    return path
+
+
+def test_no_decision_is_lost_between_tabs_or_runs(audit, page, tmp_path):
+    other = page.context.new_page()
+    for tab in (page, other):
+        tab.goto(audit.review.as_uri())
+    page.locator(".link").first.get_by_text("Reject").click()
+    file = saved(page, tmp_path / "one.csv")
+    other.locator(".link").last.get_by_text("Accept").click()  # while the study runs again
+    again = skinfold.audit(tmp_path / "data", audit.folder, review=file, quiet=True)
+    page.reload()
+    assert sorted(page.locator(".link em").all_inner_texts()) == ["applied", "unsaved"]
+    assert sorted(pd.read_csv(saved(page, tmp_path / "two.csv"))["decision"]) == ["accept", "reject"]
+    assert "made 2 links between matching images. A review rejected 1" in again.report.read_text(encoding="utf-8")
+    page.goto(skinfold.audit(tmp_path / "data", tmp_path / "another", quiet=True).review.as_uri())
+    assert "0 decided" in page.inner_text("#status")
+
+
+def test_the_newest_decision_wins_and_can_be_undone(audit, page, tmp_path, capsys):
+    def applied(file):
+        return len(skinfold.audit(tmp_path / "data", audit.folder, review=file).pairs)
+
+    for number, (key, links) in enumerate([("r", 1), ("a", 2), ("r", 1), ("u", 2)]):
+        page.goto(audit.review.as_uri())
+        page.locator(".link", has_text="Labels conflict").press(key)
+        assert applied(saved(page, tmp_path / f"{number}.csv")) == links
+    assert "Read 1 decision from the review, of which 1 changed a link" in capsys.readouterr().out
+    assert applied(tmp_path / "0.csv") == 2 and "this study has a newer decision" in capsys.readouterr().out
+
+    table, paths = pd.read_csv(tmp_path / "1.csv"), by_name(audit.images, "path")
+    table.assign(path_a=paths["crop0.jpg"], path_b=paths["crop1.jpg"]).to_csv(tmp_path / "copied.csv", index=False)
+    assert applied(tmp_path / "copied.csv") == 3
+
+
+def test_every_link_can_be_decided_with_one_key_each(audit, page):
+    known = {"source": "s", "given_label": "", "role": "original", "group": "g", "width": 9, "height": 9}
+    images = pd.DataFrame({"path": [f"/{n}.jpg" for n in range(200)], "key": [f"k{n}" for n in range(200)], **known})
+    links = pd.DataFrame({"a": range(150), "b": range(1, 151), "cluster": [n // 5 for n in range(150)]})
+    write_review(
+        audit,
+        images,
+        links.assign(kind="related", score=1.0, decision="", conflict=False, joined=0),
+        lambda key: b"",
+        {},
+    )
+    page.goto(audit.review.as_uri())
+    page.keyboard.type("n" + "ar" * 75)
+    assert page.inner_text("#status") == "150 of 150 links shown · 150 decided · 150 unsaved"
+    assert page.locator('.link[data-decision="reject"]').count() == 75
+
+
+def test_what_a_link_holds_together_is_what_removing_it_splits_off():
+    random = np.random.default_rng(0)
+    images = pd.DataFrame({"ids": [[f"p{n // 2}"] * (n < 10) for n in range(60)], "augmented": False})
+    pairs = pd.DataFrame(random.integers(60, size=(55, 2)), columns=["a", "b"])
+
+    def split_off(link):
+        own = groups.name_groups(images, pairs.drop(index=link))
+        a, b = own[pairs.loc[link]]
+        return 0 if a == b else min((own == a).sum(), (own == b).sum())
+
+    expected = [split_off(link) for link in pairs.index]
+    assert groups.split_sizes(images, pairs).tolist() == expected and 0 < np.count_nonzero(expected) < 55
+
+
+def test_a_small_subgroup_that_it_fails_is_the_first_threat(tmp_path):
+    tones = ["II"] * 300 + ["VI"] * 16
+    labels = ["melanoma", "nevus"] * 150 + ["melanoma"] * 12 + ["nevus"] * 4
+    stated = [0.9 if label == "melanoma" and tone == "II" else 0.2 for label, tone in zip(labels, tones, strict=True)]
+    pd.DataFrame({"label": labels, "p_melanoma": stated, "skin_type": tones}).to_csv(tmp_path / "t.csv", index=False)
+    scored = skinfold.score(tmp_path / "t.csv", tmp_path / "out", quiet=True, settings={"resamples": 200})
+    assert 'It did worse for skin_type "VI" (sensitivity 0.000' in threats(scored)[0]
+
+
+def test_overconfidence_is_a_threat_with_many_classes(tmp_path):
+    logits = np.random.default_rng(0).normal(size=(900, 3))
+    labels = np.array([*"abc"])[(logits + np.random.default_rng(1).gumbel(size=(900, 3))).argmax(axis=1)]
+    stated = pd.DataFrame(softmax(3 * logits, axis=1), columns=["p_a", "p_b", "p_c"])
+    stated.assign(label=labels).to_csv(tmp_path / "t.csv", index=False)
+    scored = skinfold.score(tmp_path / "t.csv", tmp_path / "out", quiet=True, settings={"resamples": 200})
+    sure = (stated.max(axis=1).ge(0.9) & stated.idxmax(axis=1).str[2:].ne(labels)).sum()
+    assert "too extreme" in (text := " ".join(threats(scored))) and f"90% sure, on {sure} images" in text

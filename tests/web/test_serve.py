@@ -17,6 +17,7 @@ from serving import served
 
 import skinfold
 from skinfold import InputError
+from skinfold.datasets.labels.diagnoses import spelt_out
 from skinfold.web import guards, server
 
 SCRIPT = "=<img src=x onerror=alert(1)>.png"
@@ -172,3 +173,60 @@ def test_a_dropped_file_is_classified(url, photos, page):
     expect(page.locator("article")).to_have_attribute("data-status", photos["status"][0])
     page.click("#clear")
     assert page.locator("article").count() == 0
+
+
+def downloaded(page):
+    with page.expect_download() as download:
+        page.click("#download")
+    return pd.read_csv(io.BytesIO(content(download.value.path())))["path"].tolist()
+
+
+def test_failed_photographs_can_be_tried_again_and_clearing_can_be_undone(url, photos, page):
+    page.goto(url)
+    page.set_input_files("#files", photos["path"][0])
+    expect(page.locator("#status")).to_contain_text("1 of 1 done")
+    page.route("**/predict*", lambda route: route.abort())
+    page.set_input_files("#files", list(photos["path"][1:3]))
+    expect(page.locator("#status")).to_contain_text("2 failed")
+    assert len(downloaded(page)) == 1 and "Could not be read" not in page.inner_text("#results")
+    page.unroute("**/predict*")
+    page.click("#retry")
+    expect(page.locator("#status")).to_have_text("3 of 3 done.")
+    page.click("#clear")
+    page.click("#undo")
+    assert downloaded(page) == page.locator("article .name").all_inner_texts()
+
+
+def test_answers_of_another_model_never_join_the_download(url, photos, page):
+    page.goto(url)
+    page.set_input_files("#files", photos["path"][0])
+    expect(page.locator("#download")).to_be_visible()
+    page.route("**/predict*", lambda route: route.fulfill(json=route.fetch().json() | {"model": "another"}))
+    page.set_input_files("#files", photos["path"][1])
+    expect(page.locator("article").first).to_contain_text("now has another model")
+    assert len(downloaded(page)) == 1
+
+
+def test_referral_comes_first_and_the_predicted_class_is_never_ruled_out(url, photos, page):
+    result = {"status": "uncertain", "reason": "", "predicted": "NV", "possible": ["DF", "MEL"], "refer_for": ["MEL"]}
+    result |= {"probabilities": {"NV": 0.63, "DF": 0.2, "MEL": 0.17}, "risk": 0.17, "refer": True}
+    names = {"names": {name: spelt_out(name) for name in result["probabilities"]}}
+    page.route("**/model", lambda route: route.fulfill(json=route.fetch().json() | names))
+    page.route("**/predict*", lambda route: route.fulfill(json=route.fetch().json() | {"results": [result]}))
+    page.goto(url)
+    page.set_input_files("#files", photos["path"][0])
+    expect(page.locator("article")).to_have_attribute("data-refer", "true")
+    shown = page.inner_text("article")
+    assert shown.startswith("Refer: the risk of melanoma is 17%")
+    assert "would be nevus (NV), but it cannot rule out dermatofibroma (DF) or melanoma (MEL)" in shown
+
+
+def test_pasted_pictures_get_names_of_their_own(url, photos, page):
+    page.goto(url)
+    paste = """bytes => { const clipboardData = new DataTransfer();
+        clipboardData.items.add(new File([new Uint8Array(bytes)], 'image.png'));
+        document.dispatchEvent(new ClipboardEvent('paste', { clipboardData })) }"""
+    for path in photos["path"][:2]:
+        page.evaluate(paste, list(content(path)))
+    expect(page.locator("#status")).to_have_text("2 of 2 done.")
+    assert downloaded(page) == ["pasted-2.png", "pasted-1.png"]

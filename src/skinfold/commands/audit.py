@@ -63,6 +63,7 @@ def publish(
     def review() -> None:
         flagged = links.assign(
             conflict=groups.labels_conflict(images, links["a"].to_numpy(), links["b"].to_numpy()),
+            splits=groups.split_sizes(images, cohort.pairs),
             joined=cohort.chains["joined"],
             cluster=groups.components(len(images), links["a"], links["b"])[links["a"]],
         )

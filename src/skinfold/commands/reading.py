@@ -83,7 +83,8 @@ def examine(request: Request, manifest: Manifest, views: Sequence[View] = ()) ->
     cohort = form_cohort(manifest, found, review, request.recipe, earlier)
     cohort.as_read = as_read
     if (given := request.options["review"]) and absolute(given).resolve() != (request.out / folder.REVIEW).resolve():
-        write_csv(request.out / folder.REVIEW, review)  # so that repeating the study obeys it too
+        # so that repeating the study obeys it too
+        write_csv(request.out / folder.REVIEW, review[COLUMNS].drop_duplicates(keep="last"))
     progress.say("\n".join(describe_cohort(cohort) + suggest_unit(cohort) * bool(views)))
     return cohort
 
@@ -91,8 +92,9 @@ def examine(request: Request, manifest: Manifest, views: Sequence[View] = ()) ->
 def read_reviews(request: Request) -> pd.DataFrame:
     """The decisions that are in the study's folder already, and then those given now."""
     saved = list(request.folder.glob(folder.REVIEW)) if request.folder else []
-    tables = [read_review(absolute(path)) for path in (*saved, request.options["review"]) if path]
-    return pd.concat(tables or [pd.DataFrame(columns=COLUMNS)]).drop_duplicates(keep="last")
+    tables = [read_review(path).assign(is_given=False) for path in saved]
+    tables += [read_review(absolute(path)).assign(is_given=True) for path in [request.options["review"]] if path]
+    return pd.concat(tables or [pd.DataFrame(columns=[*COLUMNS, "is_given"])], ignore_index=True)
 
 
 def follow_earlier(out: Path, manifest: Manifest) -> Design | None:

@@ -3,6 +3,8 @@
 `images` is a scanned manifest, in content order. `pairs` has the columns a and b (its rows), kind and score.
 """
 
+from collections import defaultdict
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -101,3 +103,32 @@ def chain_links(images: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
     blamed = pairs.loc[list(joined)].assign(joined=list(joined.values()))
     blamed = blamed.assign(group=images["group"].to_numpy()[blamed["a"]], group_size=group_size[blamed["a"]])
     return blamed.sort_values(["joined", "score"], ascending=[False, True]).groupby("group").head(_CHAIN_LINKS)
+
+
+def split_sizes(images: pd.DataFrame, pairs: pd.DataFrame) -> pd.Series:
+    """For each link: how many images would leave its group if it alone were rejected. 0 where others hold it together.
+
+    In a spanning tree, a link splits the group if no other link leaves the branch below it. Each other link marks both
+    its ends with a random number, so the marks within a branch cancel unless one leaves it.
+    """
+    by_ids = tied_by_ids(images)
+    sizes, sets = np.bincount(by_ids, ~images["augmented"]).astype(int), DisjointSet(range(by_ids.max() + 1))
+    marks, tree, random = [0] * len(sizes), defaultdict(list), np.random.default_rng(0)
+    for link, a, b in zip(pairs.index, by_ids[pairs["a"]], by_ids[pairs["b"]], strict=True):
+        if sets.merge(a, b):
+            tree[a].append((b, link))
+            tree[b].append((a, link))
+        else:
+            mark = int(random.integers(2**62))
+            marks[a] ^= mark
+            marks[b] ^= mark
+    found = pd.Series(0, pairs.index)
+    for root in {sets[each] for each in tree}:
+        order = [(root, -1, -1)]
+        for node, parent, _ in order:  # which grows as it goes
+            order += [(child, node, link) for child, link in tree[node] if child != parent]
+        total = sum(sizes[node] for node, _, _ in order)
+        for node, parent, link in reversed(order[1:]):
+            found[link] = 0 if marks[node] else min(sizes[node], total - sizes[node])
+            marks[parent], sizes[parent] = marks[parent] ^ marks[node], sizes[parent] + sizes[node]
+    return found

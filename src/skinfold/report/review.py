@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from skinfold.files import write_atomic
+from skinfold.files import digest, write_atomic
 from skinfold.report.templating import templates
 from skinfold.results.names import SYNTHETIC
 from skinfold.results.neighbours import Neighbours
@@ -34,7 +34,10 @@ def write_review(
     heat_maps: dict[str, bytes],
     features: Features | None = None,
 ) -> None:
-    """`links` joins rows a and b of `images`, with kind, score, decision, conflict, joined, cluster and regions."""
+    """`links` joins rows a and b of `images`, with kind, score, decision, conflict, joined, cluster and regions.
+
+    `splits` is how many images a link alone holds to its group, and `decided_at` when its decision was made.
+    """
     data = None if links is None else _links(result, images, links, thumbnail)
     caution = SYNTHETIC if result.is_synthetic else ""
     errors = _errors(result, images, thumbnail, heat_maps) if isinstance(result, Scores) else {"confident": []}
@@ -77,15 +80,19 @@ def _space(
 def _links(
     result: Results, images: pd.DataFrame, links: pd.DataFrame, thumbnail: Callable[[str], bytes]
 ) -> dict[str, Any]:
-    links = links.assign(joined=links["joined"].fillna(0).astype(int), is_fixed=links["kind"].eq("identical"))
-    links = links.sort_values(["joined", "conflict", "is_fixed", "score"], ascending=[False, False, True, True])
+    links = links.reindex(columns=links.columns.union(["splits", "decided_at"]))
+    links = links.fillna({"joined": 0, "splits": 0}).astype({"joined": int, "splits": int})
+    links["decided_at"] = links["decided_at"].astype(object).fillna("")
+    links = links.assign(is_fixed=links["kind"].eq("identical"), holds_little=links["splits"].eq(0))
+    order = ["joined", "is_fixed", "holds_little", "conflict", "score"]
+    links = links.sort_values(order, ascending=[False, True, True, False, True])
     rows, numbers = np.unique(links[["a", "b"]].to_numpy(int), return_inverse=True)
     shown = images.iloc[rows][["path", "key", "source", "given_label", "role", "group", "width", "height"]]
     regions = links.reindex(columns=["region_a", "region_b"]).astype(object).fillna("")
     a, b = numbers.reshape(-1, 2).T
-    listed = links[["kind", "decision", "conflict", "joined", "cluster"]]
+    listed = links[["kind", "decision", "decided_at", "conflict", "joined", "splits", "cluster"]]
     return {
-        "study": result.provenance["data_fingerprint"],
+        "study": digest(result.provenance["data_fingerprint"], str(result.folder)),
         "images": shown.to_dict("records"),
         "links": listed.assign(a=a, b=b, score=links["score"].round(2), **regions).to_dict("records"),
         "thumbnails": {key: base64.b64encode(thumbnail(key)).decode() for key in shown["key"].unique()},

@@ -6,6 +6,7 @@ from typing import Any, NotRequired, TypedDict, cast
 
 import cv2
 
+from skinfold.leakage.review import ACCEPT, MANUAL, REJECT
 from skinfold.recipe.settings import Recipe
 from skinfold.splits.cohort import Cohort
 from skinfold.threads import cores
@@ -88,6 +89,7 @@ class Provenance(TypedDict, total=False):
     holdout_tests: int
     notes: list[str]
     model: Exported
+    review: dict[str, int]
     cases: dict[str, Any]
     label_headings: list[str]
     # Of `validate` and `adapt`:
@@ -106,6 +108,11 @@ def cohort_provenance(cohort: Cohort, recipe: Recipe, seconds: dict[str, float])
         for name, source in cohort.manifest.sources.items()
     }
     own = Provenance(sources=sources, distinct_files=len(cohort.distinct_files), cases=cohort.spec.model_dump())
+    decisions, is_added = cohort.links["decision"], cohort.links["kind"].eq(MANUAL)
+    counts = {"accepted": decisions[~is_added].eq(ACCEPT), "rejected": decisions[~is_added].eq(REJECT)}
+    own["review"] = {
+        name: int(each.sum()) for name, each in (counts | {"added": decisions[is_added].eq(ACCEPT)}).items()
+    }
     return common | own | Provenance(seed=recipe.seed, recipe=recipe.model_dump())
 
 

@@ -138,11 +138,12 @@ def form_cohort(
     """Group by ids, identical pixels and the `found` links as reviewed; then assign the groups to folds."""
     images = manifest.images.copy()
     identical = groups.identical_pairs(images)
-    reviewed, absent = apply_review(images, identical[:0] if found is None else found, review)
-    all_links = pd.concat([identical.assign(decision=""), reviewed], ignore_index=True).astype({"a": int, "b": int})
+    reviewed, notes = apply_review(images, identical[:0] if found is None else found, review)
+    all_links = pd.concat([identical.assign(decision="", decided_at=""), reviewed], ignore_index=True).astype(
+        {"a": int, "b": int}
+    )
     cohort = Cohort(manifest, images, all_links, [], earlier, spec=CaseSpec(**manifest.cases))
-    if absent:
-        manifest.notes.append(f"The review has {counted(absent, 'decision')} on images that are not in this data.")
+    manifest.notes += notes
     images["group"] = groups.name_groups(images, cohort.pairs)
     images["role"] = groups.assign_roles(images, cohort.pairs)
     images = cohort.images = choose_leads(images, cohort.spec, recipe.referral.malignant)

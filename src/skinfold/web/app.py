@@ -12,7 +12,9 @@ from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from skinfold.commands.predict import csv_line
+from skinfold.datasets.labels.diagnoses import spelt_out
 from skinfold.errors import InputError, quoted
+from skinfold.files import digest
 from skinfold.model.inputs import Case
 from skinfold.model.predictor import Answer, Model
 from skinfold.threads import cores
@@ -38,7 +40,7 @@ _FORM = {"multipart/form-data": {"schema": _SCHEMA}}
 
 def create_app(model: Model, token: str | None = None) -> FastAPI:
     """Without a token, it answers only to loopback names."""
-    guards = Guards(token)
+    guards, identity = Guards(token), digest(model.description.model_dump())
     slots = asyncio.Semaphore(min(cores(), 14) + 2)  # other uploads wait unread, so that memory stays flat
     app = FastAPI(
         title="skinfold",
@@ -59,9 +61,15 @@ def create_app(model: Model, token: str | None = None) -> FastAPI:
         response.headers.update(_HEADERS)
         limits = {"bytes": MAX_UPLOAD_BYTES, "files": MAX_FILES}
         referral = model.referral.model_dump() | {"sentences": model.referral.sentences}
-        described = {"classes": model.classes, "referral": referral, "card": model.card.model_dump(), "limits": limits}
+        described: dict[str, Any] = {
+            "classes": model.classes,
+            "referral": referral,
+            "card": model.card.model_dump(),
+            "limits": limits,
+        }
         encodings = model.description.columns.encodings if model.description.columns else []
         inputs = [{"name": each.name, "levels": each.levels} for each in encodings if each.centre]
+        described |= {"id": identity, "names": {name: spelt_out(name) or name for name in model.classes}}
         return described | {"unit": model.spec.unit, "kinds": model.spec.kinds, "inputs": inputs}
 
     @app.post("/predict", openapi_extra={"requestBody": {"required": True, "content": _FORM}}, **private)
@@ -76,7 +84,7 @@ def create_app(model: Model, token: str | None = None) -> FastAPI:
             except InputError as cause:
                 raise HTTPException(422, str(cause)) from None
         lines = [csv_line(row) for row in [model.columns, *map(model.row, answers)]]
-        return {"results": list(map(_as_json, answers)), "csv": lines}
+        return {"results": list(map(_as_json, answers)), "csv": lines, "model": identity}
 
     return app
 

@@ -57,6 +57,12 @@ def other_names(label: str) -> set[str]:
     return {label, usual, *_TABLE["names"][usual]} if usual else {label}
 
 
+def spelt_out(label: str) -> str:
+    """`melanoma` for `MEL`; "" unless the label is one of the usual abbreviations."""
+    usual = _NAMES.get(spelling_key(label), "")
+    return next((each for each in _TABLE["names"][usual] if each.islower()), "") if usual and label.isupper() else ""
+
+
 def is_listed(label: str) -> bool:
     return bool(_USUAL.get(spelling_key(label)))
 

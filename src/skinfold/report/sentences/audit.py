@@ -16,10 +16,16 @@ def audit_sentences(result: Audit, named: bool) -> list[str]:
 
 def _links(result: Audit) -> Iterator[str]:
     kinds, totals = result.pairs["kind"].value_counts(), result.classes[["copies", "conflicts"]].sum()
-    by_kind = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
-    yield f"The audit made {counted(kinds.sum(), 'link')} between matching images" + (
-        f" ({by_kind})." if by_kind else "."
-    )
+    by_kind = f" ({', '.join(f'{count:,} {kind}' for kind, count in kinds.items())})" * bool(len(kinds))
+    if any((review := result.provenance.get("review", {})).values()):
+        made = kinds.sum() + review["rejected"] - review["added"]
+        yield (
+            f"The audit made {counted(made, 'link')} between matching images. "
+            f"A review rejected {review['rejected']:,}, "
+            f"confirmed {review['accepted']:,} and added {review['added']:,}, which leaves {kinds.sum():,}{by_kind}."
+        )
+    else:
+        yield f"The audit made {counted(kinds.sum(), 'link')} between matching images{by_kind}."
     if totals["copies"]:
         yield f"{counted(totals['copies'], 'file is a copy', 'files are copies')}, and not counted again."
     if conflicts := result.pairs["label_conflict"].sum():

@@ -2,20 +2,33 @@
 
 from collections.abc import Iterator
 
-from skinfold.errors import counted
+from skinfold.errors import counted, quoted
 from skinfold.report.sentences.audit import grouping_sentences, shortcut_sentences
 from skinfold.report.sentences.performance import with_interval
 from skinfold.results.names import CV, FEW_TO_QUOTE, HOLDOUT, MALIGNANT, MARGIN
 from skinfold.results.types import External, ModelScores, Scores, Study
 
-_PREVALENCE, _NOTABLE = 0.01, 0.03
+_PREVALENCE, _NOTABLE, _ENOUGH, _SURE = 0.01, 0.03, 0.9, 0.9
 _METRICS = {"auc": "AUC", "balanced_accuracy": "balanced accuracy", "recall": "sensitivity"}
 
 
 def threats(result: Scores) -> list[str]:
-    found = list(_design(result)) if isinstance(result, Study) else []
+    """The most harmful first: missed cancers, and patients for whom it fails."""
+    found = [*_missed_cancers(result), *_subgroups(result)]
+    found += _design(result) if isinstance(result, Study) else []
     found += _coverage(result) if isinstance(result, ModelScores) else []
-    return [*found, *_by_patient_and_class(result), *_subgroups(result), *_probabilities(result), *_data(result)]
+    return [*found, *_by_patient_and_class(result), *_probabilities(result), *_data(result), *_unrecorded(result)]
+
+
+def _missed_cancers(result: Scores) -> Iterator[str]:
+    """Of two classes, the first sentence of the report has said it."""
+    if not isinstance(result, ModelScores) or len(result.class_names) == 2:
+        return
+    recall = result.of_split(result.class_metrics).groupby(["model", "metric"]).get_group((result.lead, "recall"))
+    recall = recall[recall["class"].isin(result.referral_scope.classes) & recall["ci_high"].lt(_ENOUGH)]
+    missed = (f'{1 - row["value"]:.0%} of "{row["class"]}"' for _, row in recall.sort_values("ci_high").iterrows())
+    if named := " and ".join(missed):
+        yield f"Its predicted class misses {named}. For triage, use the referral rule and not the class."
 
 
 def _design(study: Study) -> Iterator[str]:
@@ -69,16 +82,21 @@ def _by_patient_and_class(result: Scores) -> Iterator[str]:
 def _subgroups(result: Scores) -> Iterator[str]:
     table = result.of_split(result.subgroups)
     metrics = ["auc", "recall", "specificity"] if len(result.class_names) == 2 else ["auc", "recall"]
-    large = table[table["small"].eq(0) & table["metric"].isin(metrics)]
-    large = large.assign(overall=[result.metric(name)["value"] for name in large["metric"]])
-    worse = large[large["ci_high"] < large["overall"]].eval("gap = value - overall").sort_values("gap")
+    rows = table[table["metric"].isin(metrics)]
+    rows = rows.assign(overall=[result.metric(name)["value"] for name in rows["metric"]])
+    # A small subgroup counts too, if even the top of its interval is low. A mean over classes needs a large one.
+    is_judged = rows["small"].eq(0) | (len(result.class_names) == 2)
+    worse = rows[is_judged & (rows["ci_high"] < rows["overall"])].eval("gap = value - overall").sort_values("gap")
     if named := "; ".join(
         f'{row.column} "{row.subgroup}" ({_METRICS.get(row.metric, row.metric)} {row.value:.3f}, against '
         f"{row.overall:.3f} overall)"
         for row in worse.drop_duplicates("column")[:3].itertuples()
     ):
-        seen = len(large.drop_duplicates(["column", "subgroup"]))
+        seen = len(rows[is_judged].drop_duplicates(["column", "subgroup"]))
         yield f"It did worse for {named}. Of {seen} subgroups, some may differ by chance or by their mix of classes."
+
+
+def _unrecorded(result: Scores) -> Iterator[str]:
     if set(result.characteristics["column"]) <= {"", "source"}:
         yield "No sex, age, skin type or site was recorded, so it is not known whether it does worse for some patients."
 
@@ -92,6 +110,12 @@ def _probabilities(result: Scores) -> Iterator[str]:
             f"({100 * row.ppv_ci_low:.1f} to {100 * row.ppv_ci_high:.1f}). That is its positive predictive value."
         )
     rows = result.of_split(result.calibration)
+    if not (is_binary or rows["class"].eq(MALIGNANT).any()):
+        for _, row in rows[rows["slope_ci_high"] < _ENOUGH].nsmallest(1, "slope").iterrows():
+            yield (
+                f"Its probabilities are too extreme: the calibration slope for {quoted([row['class']])} is "
+                f"{row['slope']:.2f} and should be 1."
+            )
     for row in rows[rows["class"].eq(MALIGNANT) | is_binary].itertuples():
         if row.slope_ci_high < 1 or row.slope_ci_low > 1:
             kind = "extreme" if row.slope < 1 else "moderate"
@@ -102,8 +126,8 @@ def _probabilities(result: Scores) -> Iterator[str]:
 
 
 def _data(result: Scores) -> Iterator[str]:
-    if (suspects := result.mistakes["suspect"].sum()) and not isinstance(result, External):  # there, suspect the model
-        cases = counted(suspects, result.unit)
+    if (sure := result.of_split(result.mistakes)["p_predicted"].ge(_SURE).sum()) and not isinstance(result, External):
+        cases = counted(sure, result.unit)
         yield f"It was wrong, yet at least 90% sure, on {cases}. Check the labels in mistakes.csv."
     rows = result.of_split(result.sample_size).set_index("class").nlargest(1, "half_width")
     for row in rows[rows["half_width"].round(2) > MARGIN].itertuples():

@@ -10,22 +10,49 @@ const KINDS = {
 };
 const FILTERS = {
   "All links": () => true,
+  "Links that can change a group": (link) => link.kind !== "identical" && (link.splits || link.applied === "reject"),
   "Label conflicts": (link) => link.conflict,
   "Links that built a large group": (link) => link.joined,
   "Across sources": (link) => images[link.a].source !== images[link.b].source,
   ...Object.fromEntries(Object.entries(KINDS).map(([kind, title]) => [title, (link) => link.kind === kind])),
-  "Decided": (link) => link.decision,
+  "Decided": (link) => link.decision || link.applied,
 };
 
-// Decisions not yet obeyed are kept in the browser, by content key, so that a closed tab loses nothing.
-const storageKey = `skinfold:${study}:${links.filter((link) => link.decision).map((link) => link.decision[0]).join("")}`;
-const linkKey = (link) => `${images[link.a].key}:${images[link.b].key}`;
-let remembered = {};
-try { remembered = JSON.parse(localStorage.getItem(storageKey)) ?? {}; } catch { /* storage is switched off */ }
-for (const link of links) {
-  link.saved = link.decision;
-  link.decision = remembered[linkKey(link)] ?? link.decision;
+// The browser keeps each decision under its own key until the study applies it, so that no tab or rerun loses one.
+const storageKey = (link) => `skinfold:${study}:${images[link.a].key}:${images[link.b].key}`;
+const redraws = new Map();
+
+function recall(link) {
+  try { link.own = JSON.parse(localStorage.getItem(storageKey(link))) ?? link.own; } catch { /* storage is switched off */ }
+  const own = link.own?.at > link.decided_at ? link.own : null;
+  link.decision = own?.decision ?? link.applied;
+  link.at = own?.at ?? link.decided_at;
+  link.state = !own ? (link.applied && "applied") : own.isSaved ? "saved, not yet applied" : "unsaved";
+  redraws.get(link)?.();
 }
+
+function remember(link, own) {
+  link.own = own;
+  try { localStorage.setItem(storageKey(link), JSON.stringify(own)); } catch { /* storage is switched off */ }
+  recall(link);
+}
+
+function decide(chosen, decision) {
+  for (const link of chosen) {
+    const at = new Date(Math.max(Date.now(), Date.parse(link.at) + 1 || 0)).toISOString();
+    remember(link, { decision, at, isSaved: false });
+  }
+  showStatus();
+}
+
+for (const link of links) {
+  link.applied = link.decision;
+  recall(link);
+}
+addEventListener("storage", () => {
+  links.forEach(recall);
+  showStatus();
+});
 
 function element(tag, attributes, ...children) {
   const isSvg = ["svg", "image", "polygon"].includes(tag);
@@ -37,38 +64,45 @@ function element(tag, attributes, ...children) {
 
 const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
-function picture(image, region) {
-  const { width, height } = image, name = image.path.split(/[\\/]/).pop();
+function picture(row, region) {
+  const image = images[row], { width, height } = image, name = image.path.split(/[\\/]/).pop();
   const href = `data:image/jpeg;base64,${thumbnails[image.key]}`;
   const role = { copy: "copy", augmented: "augmented", conflict: "left out" }[image.role];
+  const own = linksOf.get(row).filter((link) => link.kind !== "identical");
+  const out = own.length > 1 && element("button", { type: "button", class: "out" }, `Unlink this image (${own.length} links)`);
+  if (out) out.onclick = () => decide(own, "reject");
   return element("figure", { title: image.path },
     element("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": name },
       element("image", { href, width, height, preserveAspectRatio: "none" }),
       region && element("polygon", { points: region, transform: `scale(${width} ${height})` })),
-    element("figcaption", {}, element("b", {}, name), [image.given_label, image.source, role].filter(Boolean).join(" · ")));
+    element("figcaption", {}, element("b", {}, name), [image.given_label, image.source, role].filter(Boolean).join(" · "), out));
 }
+
+const linksOf = new Map(images.map((_, row) => [row, []]));
+for (const link of links) for (const row of [link.a, link.b]) linksOf.get(row).push(link);
 
 function card(link) {
   const buttons = link.kind === "identical" ? [] : ["accept", "reject"].map((value) =>
     element("button", { type: "button", value }, value === "accept" ? "Accept" : "Reject"));
-  const flags = [link.conflict && "Labels conflict", link.joined && `Joins ${count(link.joined, "image")} to a large group`];
-  const made = element("article", { class: "link" },
-    flags.some(Boolean) && element("p", { class: "flag" }, flags.filter(Boolean).join(" · ")),
-    element("div", { class: "pair" }, picture(images[link.a], link.region_a), picture(images[link.b], link.region_b)),
-    element("div", { class: "verdict" }, element("span", {}, `${KINDS[link.kind]} · ${link.score.toFixed(2)}`), ...buttons));
-  const show = () => {
+  const flags = [
+    link.conflict && "Labels conflict",
+    link.joined && `Joins ${count(link.joined, "image")} to a large group`,
+    buttons.length && link.splits && `Without it, ${count(link.splits, "image")} would leave the group`,
+  ].filter(Boolean);
+  const state = element("em", {});
+  const made = element("article", { class: "link", tabindex: -1 },
+    flags.length && element("p", { class: "flag" }, flags.join(" · ")),
+    element("div", { class: "pair" }, picture(link.a, link.region_a), picture(link.b, link.region_b)),
+    element("div", { class: "verdict" }, element("span", {}, `${KINDS[link.kind]} · ${link.score.toFixed(2)} `, state), ...buttons));
+  made.link = link;
+  link.card = made;
+  redraws.set(link, () => {
     made.dataset.decision = link.decision;
+    state.textContent = link.state && (link.decision ? link.state : `undone; ${link.state}`);
     for (const button of buttons) button.setAttribute("aria-pressed", button.value === link.decision);
-  };
-  for (const button of buttons) {
-    button.onclick = () => {
-      link.decision = remembered[linkKey(link)] = link.decision === button.value ? link.saved : button.value;
-      try { localStorage.setItem(storageKey, JSON.stringify(remembered)); } catch { /* storage is switched off */ }
-      show();
-      showStatus();
-    };
-  }
-  show();
+  });
+  for (const button of buttons) button.onclick = () => decide([link], link.decision === button.value ? "" : button.value);
+  redraws.get(link)();
   return made;
 }
 
@@ -81,23 +115,50 @@ function cluster(own) {
     more.hidden = !left;
     more.textContent = `Show ${count(Math.min(left, LINKS_AT_ONCE), "more link")}`;
   };
-  more.onclick = () => add(LINKS_AT_ONCE);
+  more.onclick = () => {
+    const first = own[list.children.length];
+    add(LINKS_AT_ONCE);
+    first.card.focus();
+    showStatus();
+  };
+  for (const link of own) link.reveal = () => add(Math.max(0, own.indexOf(link) + 1 - list.children.length));
   add(LINKS_AT_FIRST);
   const title = `${images[own[0].a].group} · ${count(members.size, "image")} · ${count(own.length, "link")}`;
   return element("section", { class: "cluster" }, element("h2", {}, title), list, more);
 }
 
-let waiting = [], matching = 0;
+let waiting = [], order = [];
 
 function showMore() {
   byId("clusters").append(...waiting.splice(0, CLUSTERS_AT_ONCE).map(cluster));
   byId("more").hidden = !waiting.length;
+  showStatus();
 }
 
 function showStatus() {
-  const decided = links.filter((link) => link.decision).length;
-  byId("status").textContent = `${count(matching, "link")} shown · ${decided} decided`;
+  const shown = byId("clusters").querySelectorAll(".link").length.toLocaleString("en");
+  const [decided, unsaved] = [(link) => link.decision, (link) => link.state === "unsaved"].map((test) => links.filter(test).length);
+  byId("status").textContent = `${shown} of ${count(order.length, "link")} shown · ${decided} decided · ${unsaved} unsaved`;
 }
+
+function goTo(link) {
+  while (link && !link.reveal) showMore();
+  link?.reveal();
+  link?.card.focus();
+  link?.card.scrollIntoView({ block: "center" });
+  showStatus();
+}
+
+document.addEventListener("keydown", (event) => {
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select")) return;
+  const here = event.target.closest(".link")?.link, key = event.key.toLowerCase(), place = order.indexOf(here);
+  const decision = { a: "accept", r: "reject", u: "" }[key];
+  if (here && here.kind !== "identical" && decision !== undefined) decide([here], decision);
+  if (key === "n" || (here && decision)) {
+    const isOpen = (link) => !link.decision && link.kind !== "identical";
+    goTo(order.slice(place + 1).find(isOpen) ?? order.find(isOpen));
+  } else if (here && key === "p") goTo(order[place - 1]);
+});
 
 // Links arrive in order of urgency, so each cluster takes the place of its most urgent link.
 function refresh() {
@@ -106,17 +167,22 @@ function refresh() {
   const chosen = links.filter(FILTERS[byId("filter").value])
     .filter((link) => !text || mentions(images[link.a]) || mentions(images[link.b]));
   for (const link of chosen) (clusters.get(link.cluster) ?? clusters.set(link.cluster, []).get(link.cluster)).push(link);
-  [waiting, matching] = [[...clusters.values()], chosen.length];
-  byId("clusters").replaceChildren(...(matching ? [] : [links.length ? "No link matches." : "The audit made no links."]));
+  for (const link of links) link.reveal = null;
+  waiting = [...clusters.values()];
+  order = waiting.flat();
+  byId("clusters").replaceChildren(...(order.length ? [] : [links.length ? "No link matches." : "The audit made no links."]));
   showMore();
-  showStatus();
 }
 
 function save() {
   const cell = (text) => `"${text.replaceAll('"', '""')}"`;
-  const rows = links.filter((link) => link.decision).map(({ a, b, decision }) =>
-    [images[a].path, images[b].path, decision, images[a].key, images[b].key].map(cell).join(","));
-  const csv = ["path_a,path_b,decision,key_a,key_b", ...rows, ""].join("\n");
+  links.forEach(recall); // another tab may have decided more
+  const decided = links.filter((link) => link.at);
+  const rows = decided.map(({ a, b, decision, at }) =>
+    [images[a].path, images[b].path, decision || "undo", images[a].key, images[b].key, at].map(cell).join(","));
+  const csv = ["path_a,path_b,decision,key_a,key_b,decided_at", ...rows, ""].join("\n");
+  for (const link of decided.filter(({ state }) => state === "unsaved")) remember(link, { ...link.own, isSaved: true });
+  showStatus();
   element("a", { href: URL.createObjectURL(new Blob([csv], { type: "text/csv" })), download: "review.csv" }).click();
 }
 
@@ -124,7 +190,7 @@ for (const [title, test] of Object.entries(FILTERS)) {
   if (["All links", "Decided"].includes(title) || links.some(test)) byId("filter").append(element("option", {}, title));
 }
 byId("filter").onchange = byId("search").oninput = refresh;
-byId("more").onclick = showMore;
+byId("more").onclick = () => goTo(waiting[0][0]);
 byId("save").onclick = save;
 new IntersectionObserver(([seen]) => seen.isIntersecting && showMore(), { rootMargin: "600px" }).observe(byId("more"));
 refresh();

@@ -3,9 +3,13 @@ const make = (tag, text = "", className = "") => Object.assign(document.createEl
 const sentence = (text) => text && text[0].toUpperCase() + text.slice(1).replace(/\.?$/, ".");
 const percent = (share) => (share < 0.005 ? "<1%" : share >= 0.995 ? ">99%" : `${Math.round(100 * share)}%`);
 
+const fullName = (name) => (Object.hasOwn(takes.names, name) ? takes.names[name] : name);
+const spelt = (name) => (fullName(name) === name ? name : `${fullName(name)} (${name})`);
+
 const AT_ONCE = 2;
 const MOST_BARS = 7;
-const VERDICTS = { uncertain: "Uncertain", unlike: "No answer", unreadable: "Could not be read" };
+const PATIENCE = 120_000; // ms
+const VERDICTS = { uncertain: "Uncertain", unlike: "No answer", unreadable: "Could not be read", failed: "Not answered yet" };
 
 const given = new URLSearchParams(location.hash.slice(1)).get("token");
 if (given) {
@@ -15,16 +19,17 @@ if (given) {
 addEventListener("hashchange", () => location.hash.startsWith("#token=") && location.reload());
 
 let limits = { bytes: Infinity };
-let hasReferral = false;
 let entries = [];
+let cleared = [];
+let pasted = 0;
 let header = "";
 let running = 0;
-let takes = { unit: "image", kinds: [], inputs: [] };
+let takes = { unit: "image", kinds: [], inputs: [], names: {} };
 let chosen = []; // the photographs of the case that is being filled in
 
 async function ask(path, options) {
   const headers = sessionStorage.token ? { Authorization: `Bearer ${sessionStorage.token}` } : {};
-  const response = await fetch(path, { ...options, headers }).catch(() => {
+  const response = await fetch(path, { ...options, headers, signal: AbortSignal.timeout(PATIENCE) }).catch(() => {
     throw new Error("The server did not answer. Check that skinfold serve is still running.");
   });
   const body = await response.json().catch(() => ({ detail: `The server failed (${response.status}).` }));
@@ -38,7 +43,14 @@ async function predict({ files, fields }, heatMaps) {
   const body = new FormData();
   for (const file of files) body.append("files", file, file.name);
   for (const [name, value] of fields) body.append(name, value);
-  return ask(`predict?heat_maps=${heatMaps}`, { method: "POST", body });
+  await Promise.all(files.map((file) => file.slice(0, 1).arrayBuffer())).catch(() => {
+    throw new Error("This is a folder, or a file that has gone. Open the folder and choose its photographs.");
+  });
+  const answer = await ask(`predict?heat_maps=${heatMaps}`, { method: "POST", body });
+  if (answer.model !== (takes.id ??= answer.model)) {
+    throw new Error("The server now has another model. Download these results, and then reload the page.");
+  }
+  return answer;
 }
 
 function choice(label, values, blank) {
@@ -99,18 +111,28 @@ function queue(cases) {
     $(".heat", card).onclick = () => toggleHeatMap(entry);
     return entry;
   });
-  entries.push(...added);
+  entries.unshift(...added); // as on the screen
   $("#results").prepend(...added.map((entry) => entry.card));
   work();
 }
 
 function work() {
-  for (const entry of entries.filter(({ state }) => state === "waiting").slice(0, AT_ONCE - running)) classify(entry);
-  const done = entries.filter(({ state }) => state === "done");
+  const those = (wanted) => entries.filter(({ state }) => state === wanted);
+  for (const entry of those("waiting").slice(0, AT_ONCE - running)) classify(entry);
+  const [done, failed] = [those("done"), those("failed")];
   const last = entries.length === 1 && done.length ? ` ${$(".verdict", done[0].card).textContent}.` : "";
-  $("#status").textContent = entries.length ? `${done.length} of ${entries.length} done.${last}` : "";
-  $("#download").hidden = !header || done.length < entries.length || !entries.length;
+  const lost = failed.length ? ` ${failed.length} failed, and cannot be in the download until tried again.` : "";
+  $("#status").textContent = entries.length ? `${done.length} of ${entries.length} done.${last}${lost}` : "";
+  $("#download").hidden = !done.length;
+  $("#download").textContent = done.length < entries.length ? `Download the ${done.length} done so far` : "Download the results";
+  $("#retry").hidden = !failed.length;
   $("#clear").hidden = !entries.length;
+  $("#undo").hidden = !cleared.length;
+}
+
+function retry() {
+  for (const entry of entries.filter(({ state }) => state === "failed")) entry.state = "waiting";
+  work();
 }
 
 async function classify(entry) {
@@ -120,10 +142,11 @@ async function classify(entry) {
     const { results, csv } = await predict(entry, false);
     [header, entry.line] = csv;
     show(entry, results[0]);
+    entry.state = "done";
   } catch (error) {
-    show(entry, { status: "unreadable", reason: `${error.message} It is not in the download.` });
+    show(entry, { status: "failed", reason: error.message });
+    entry.state = "failed";
   }
-  entry.state = "done";
   running -= 1;
   work();
 }
@@ -132,18 +155,24 @@ function show(entry, result) {
   const { card } = entry;
   entry.predicted = result.predicted;
   card.dataset.status = result.status;
-  $(".verdict", card).textContent = VERDICTS[result.status] ?? result.predicted;
+  card.dataset.refer = result.refer ?? "";
+  $(".verdict", card).textContent = VERDICTS[result.status] ?? spelt(result.predicted);
   $(".reason", card).textContent = sentence(result.reason);
   $(".note", card).textContent = result.note ? `Left out or missing: ${result.note}.` : "";
-  if (result.status === "unlike" || result.status === "unreadable") {
-    if (hasReferral) $(".referral", card).textContent = "Refer: the model cannot judge this image.";
+  if (result.status !== "ok" && result.status !== "uncertain") {
+    if (result.refer) $(".referral", card).textContent = "Refer: the model cannot judge this image.";
     return;
   }
 
   const ranked = Object.entries(result.probabilities).sort((a, b) => b[1] - a[1]);
+  const others = result.possible.filter((name) => name !== result.predicted).map(spelt);
+  if (result.status === "uncertain") {
+    const doubt = others.length ? `it cannot rule out ${others.join(" or ")}` : "this is not a typical case of it";
+    $(".reason", card).textContent = `Its answer would be ${spelt(result.predicted)}, but ${doubt}.`;
+  }
   for (const [name, share] of ranked.slice(0, MOST_BARS)) {
     const bar = make("div", "", "bar");
-    bar.append(make("span", name), make("b", percent(share)), make("i"));
+    bar.append(make("span", spelt(name)), make("b", percent(share)), make("i"));
     bar.style.setProperty("--share", `${100 * share}%`);
     $(".bars", card).append(bar);
   }
@@ -151,7 +180,7 @@ function show(entry, result) {
     $(".reason", card).textContent = "Not the most probable class: the model's threshold is set so as to miss fewer of these.";
   }
   if (result.risk !== null) {
-    const risk = `the risk of ${result.refer_for.join(" or ")} is ${percent(result.risk)}`;
+    const risk = `the risk of ${result.refer_for.map(fullName).join(" or ")} is ${percent(result.risk)}`;
     $(".referral", card).textContent = result.refer
       ? `Refer: ${risk}, at or above the threshold.`
       : `Below the threshold for referral: ${risk}.`;
@@ -168,6 +197,7 @@ async function toggleHeatMap(entry) {
     entry.heatMap ??= (await predict(entry, true)).results[0].heat_map;
     entry.isHot = !entry.isHot;
     Object.assign(image, { src: entry.isHot ? entry.heatMap : entry.url, hidden: false });
+    image.scrollIntoView({ block: "nearest" });
     button.textContent = entry.isHot ? "Hide the heat map" : "Show the heat map";
     legend.textContent = entry.isHot ? `Blurring the blue areas most lowers the score for “${entry.predicted}”.` : "";
   } catch (error) {
@@ -179,13 +209,23 @@ async function toggleHeatMap(entry) {
 $("#download").onclick = () => {
   const csv = new Blob([header, ...entries.map((entry) => entry.line ?? "")], { type: "text/csv" });
   Object.assign(make("a"), { href: URL.createObjectURL(csv), download: "predictions.csv" }).click();
+  for (const entry of entries) entry.isDownloaded = entry.state === "done";
 };
 $("#clear").onclick = () => {
-  for (const entry of entries.splice(0)) URL.revokeObjectURL(entry.url);
+  for (const entry of cleared) URL.revokeObjectURL(entry.url);
+  cleared = entries.splice(0);
   $("#results").replaceChildren();
   $("#choose").focus();
   work();
 };
+$("#undo").onclick = () => {
+  $("#results").append(...cleared.map(({ card }) => card));
+  entries.push(...cleared.splice(0));
+  work();
+};
+$("#retry").onclick = retry;
+addEventListener("online", retry);
+addEventListener("beforeunload", (event) => entries.some((entry) => !entry.isDownloaded) && event.preventDefault());
 for (const [button, input] of [["#choose", "#files"], ["#photograph", "#camera"]]) {
   $(button).onclick = () => $(input).click();
   $(input).onchange = ({ target }) => {
@@ -200,7 +240,10 @@ for (const type of ["dragover", "dragleave", "drop"]) {
     if (type === "drop") add(event.dataTransfer.files);
   });
 }
-document.addEventListener("paste", (event) => add(event.clipboardData.files));
+document.addEventListener("paste", ({ clipboardData }) => {
+  const named = (file) => new File([file], file.name.replace(/^image(?=\.)/, () => `pasted-${++pasted}`), { type: file.type });
+  add([...clipboardData.files].map(named));
+});
 
 function showForm() {
   for (const { name, levels } of takes.inputs) {
@@ -219,7 +262,6 @@ try {
   takes = model;
   showForm();
   limits = model.limits;
-  hasReferral = model.referral.classes.length > 0;
   $("#title").textContent = model.card.title;
   document.title = `${model.card.title} · skinfold`;
   $("#cautions").append(...model.card.cautions.map((text) => make("p", text, "caution")));
