@@ -132,6 +132,7 @@ class TrainingOptions(CohortOptions, KindOptions, total=False):
 class AnalysisOptions(TypedDict, total=False):
     subgroups: Annotated[Names, Option("COLUMN", "Give results by this column too. Repeatable.", flag="--subgroup")]
     compare: Annotated[Names, Option("COLUMN", "Score a recorded diagnosis on the same images. Repeatable.")]
+    source_names: Annotated[Names, Option("NAME,...", "What the report calls each DATA, in place of a number.")]
     baseline: Annotated[Names, Option("COLUMN,...", "Add a model that sees these columns and no image.")]
 
 

@@ -66,8 +66,8 @@ def side_by_side[Item, Result](here: Callable[[], Item], beside: Callable[[], Re
 @contextmanager
 def _pool(workers: int) -> Iterator[ThreadPoolExecutor]:
     _keep_freed_memory()
-    abandoned = threading.Event()
-    pool = ThreadPoolExecutor(workers, initializer=lambda: setattr(_worker, "abandoned", abandoned))
+    events = *getattr(_worker, "abandoned", ()), (abandoned := threading.Event())
+    pool = ThreadPoolExecutor(workers, initializer=lambda: setattr(_worker, "abandoned", events))
     try:
         yield pool
     finally:
@@ -77,8 +77,19 @@ def _pool(workers: int) -> Iterator[ThreadPoolExecutor]:
 
 def raise_if_abandoned() -> None:
     """Long work calls this often, so that Ctrl-C or another thread's error need not wait for it to end."""
-    if hasattr(_worker, "abandoned") and _worker.abandoned.is_set():
+    if any(each.is_set() for each in getattr(_worker, "abandoned", ())):
         raise CancelledError
+
+
+def unless_abandoned[Result](abandoned: threading.Event, work: Callable[[], Result]) -> Result | None:
+    """None if the event stops it, and with it whatever it has started in other threads."""
+    _worker.abandoned = (abandoned,)
+    try:
+        return work()
+    except CancelledError:
+        return None
+    finally:
+        del _worker.abandoned
 
 
 def keep_large_blocks() -> None:

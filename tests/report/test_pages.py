@@ -1,10 +1,15 @@
+import re
 import shutil
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 import pytest
+from axe_playwright_python.sync_playwright import Axe
 from making import IDS_ONLY, by_name, photograph, save, scatter, tiny, with_figures
+from playwright.sync_api import expect
 from scipy.special import softmax
+from serving import served
 
 import skinfold
 from skinfold import InputError
@@ -200,3 +205,93 @@ def test_overconfidence_is_a_threat_with_many_classes(tmp_path):
     scored = skinfold.score(tmp_path / "t.csv", tmp_path / "out", quiet=True, settings={"resamples": 200})
     sure = (stated.max(axis=1).ge(0.9) & stated.idxmax(axis=1).str[2:].ne(labels)).sum()
     assert "too extreme" in (text := " ".join(threats(scored))) and f"90% sure, on {sure} images" in text
+
+
+def serious_findings(page):
+    found = Axe().run(page).response["violations"]
+    return {each["id"]: each["nodes"][0]["html"] for each in found if each["impact"] in ("serious", "critical")}
+
+
+def test_axe_finds_nothing_serious_on_any_page(study, page):
+    for file in (study.report, study.review):
+        page.goto(file.as_uri())
+        assert serious_findings(page) == {}
+    with served(study) as (url, _):
+        page.goto(url)
+        page.set_input_files("#files", [*study.originals["path"][:2], str(study.report)])
+        expect(page.locator("#status")).to_contain_text("3 of 3 done")
+        assert serious_findings(page) == {}
+
+
+def test_on_a_phone_row_names_stay_in_view_and_every_link_of_the_navigation_leads_somewhere(study, page):
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(study.report.as_uri())
+    table = page.locator(".scroll", has=page.locator("th", has_text="always the commonest class")).first
+    assert table.evaluate("it => (it.scrollLeft = 999, it.scrollLeft)") > 100
+    assert table.locator("tbody th").first.bounding_box()["x"] >= 0
+    targets = [each.get_attribute("href") for each in page.locator("nav a").all()]
+    assert {"#calibration", "#leakage"} <= set(targets) and all(page.locator(each).count() == 1 for each in targets)
+    page.goto(study.review.as_uri())
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_labels_revised_on_the_page_retrain_the_study_and_the_original_results_stay(tmp_path, page):
+    data = scatter(tmp_path / "data", *(f"{label}/{n}.png" for label in "ab" for n in range(12)))
+    for path in list(data.glob("*/*.png")):
+        shutil.copy(path, path.with_name(f"again {path.name}"))
+    options = tiny(IDS_ONLY, folds=2, source_names="My clinic")
+    first = skinfold.run(data, tmp_path / "run", **options)
+    page.goto(first.review.as_uri())
+    wrong, doubtful = (first.confident_errors.iloc[number] for number in range(2))
+    card = page.locator(".error").first
+    assert wrong["path"] in card.inner_text() and "1 copy" in card.inner_text()
+    card.locator(".enlarge").first.click()
+    assert page.locator("#large img").bounding_box()["width"] > 600
+    page.keyboard.press("Escape")
+    card.locator("select").select_option(f"relabel:{wrong['predicted']}")
+    page.locator(".error").nth(1).locator("select").select_option("exclude")
+
+    study = skinfold.run(data, first.folder, review=saved(page, tmp_path / "labels.csv"), **options)
+    labels = study.tested().set_index("path")["label"]
+    assert labels[wrong["path"]] == wrong["predicted"] and doubtful["path"] not in labels and len(study.rejected) == 2
+    assert study.tested().merge(first.tested(), on="path").eval("fold_x == fold_y").all()
+    table = study.revised_labels.query("metric == 'accuracy'").set_index("labels")
+    assert table["cases"].to_dict() == {"original": 24, "revised": 23}
+    assert table["value"]["revised"] == pytest.approx(study.metric("accuracy")["value"])
+    right = study.tested().merge(first.tested()[["path", "label"]], on="path").eval("predicted == label_y").sum()
+    assert round(24 * table["value"]["original"]) - right in (0, 1)
+    text = study.report.read_text(encoding="utf-8")
+    assert "changed the label of 1 photograph, and left out 1" in text and "ids for My clinic" in text
+
+    again = skinfold.run(data, first.folder, **options)
+    pd.testing.assert_frame_equal(again.revised_labels, study.revised_labels, check_dtype=False)
+    page.reload()
+    for choice in page.locator("h2:text('a review has changed') + div select").all():
+        choice.select_option("")
+    undone = skinfold.run(data, first.folder, review=saved(page, tmp_path / "undo.csv"), **options)
+    assert undone.revised_labels.empty and undone.predictions.equals(first.predictions)
+
+
+def test_figures_and_paper_need_no_repair(tmp_path):
+    classes = [f"Squamous cell carcinoma, {kind} differentiated" for kind in ("well", "poorly")] + [
+        *"abcdefghijklmnopqr"
+    ]
+    random, rows = np.random.default_rng(0), 4 * 207
+    stated = pd.DataFrame(random.dirichlet([1] * 20, 2 * rows), columns=[f"p_{name}" for name in classes])
+    known = {
+        "label": np.resize(classes, rows),
+        "image": [f"i{n}" for n in range(rows)],
+        "split": np.repeat([*"wxyz"], 207),
+    }
+    table = pd.concat([pd.DataFrame(known).assign(model=name) for name in "mn"], ignore_index=True).join(stated)
+    table.to_csv(tmp_path / "t.csv", index=False)
+    with with_figures():
+        scored = skinfold.score(tmp_path / "t.csv", tmp_path / "out", quiet=True, settings={"resamples": 100})
+        figures = scored.figures()
+    assert len({each.get_text() for each in figures["roc"].legends[0].get_texts()}) == 20
+    assert len({each.get_text() for each in figures["confusion"].axes[0].get_yticklabels()}) == 20
+    boxes = [each.get_window_extent() for each in figures["flow"].axes[0].texts if "207" in each.get_text()]
+    assert len(boxes) == 4 and boxes[0].x0 > 0 and all(a.x1 + 20 < b.x0 for a, b in pairwise(boxes))
+    tables = {path.stem: path.read_text(encoding="utf-8") for path in (scored.folder / "paper/tables").glob("*.csv")}
+    assert [name for name, text in tables.items() if re.search(r"(?m)(^|,)\"?'[-+]", text)] == []
+    assert "In brackets is the 95% interval" in tables["main-results"]

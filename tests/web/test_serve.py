@@ -1,9 +1,16 @@
 """The server, as a real process on loopback, and its page."""
 
 import io
+import queue
+import select
+import shutil
 import socket
+import subprocess
 import tempfile
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
 
 import numpy as np
 import pandas as pd
@@ -18,7 +25,7 @@ from serving import served
 import skinfold
 from skinfold import InputError
 from skinfold.datasets.labels.diagnoses import spelt_out
-from skinfold.web import guards, server
+from skinfold.web import app, guards, server
 
 SCRIPT = "=<img src=x onerror=alert(1)>.png"
 TOKEN = "a-long-enough-token"
@@ -230,3 +237,94 @@ def test_pasted_pictures_get_names_of_their_own(url, photos, page):
         page.evaluate(paste, list(content(path)))
     expect(page.locator("#status")).to_have_text("2 of 2 done.")
     assert downloaded(page) == ["pasted-2.png", "pasted-1.png"]
+
+
+def test_a_tiff_gets_a_preview_and_a_folder_is_not_blamed_on_the_server(url, photos, page, tmp_path):
+    page.goto(url)
+    expect(page.locator("#expects")).to_contain_text("pictures like those that it was trained on")
+    page.set_input_files("#files", save(Image.open(photos["path"][0]), tmp_path / "scan.tiff"))
+    expect(page.locator("#download")).to_be_visible()
+    assert page.locator("article img").evaluate("it => it.decode().then(() => it.naturalWidth)") > 0
+    gone = save(Image.open(photos["path"][0]), tmp_path / "gone.png")
+    page.route("**/predict*", lambda route: route.abort())
+    page.set_input_files("#files", gone)
+    expect(page.locator("#retry")).to_be_visible()
+    gone.unlink()
+    gone.mkdir()
+    page.click("#retry")
+    expect(page.locator("article").first).to_contain_text("This is a folder")
+
+
+def started(url, body, length, query=""):
+    """A connection on which a request has been sent, wholly or in part."""
+    client = socket.create_connection(("127.0.0.1", urlsplit(url).port))
+    head = f"POST /predict{query} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n"
+    client.sendall(f"{head}Content-Type: multipart/form-data; boundary=x\r\n\r\n".encode() + body)
+    return client
+
+
+PART = b'--x\r\nContent-Disposition: form-data; name="files"; filename="a.jpg"\r\n\r\n'
+
+
+def test_stalled_uploads_hold_up_nobody(url, photos):
+    stalled = [started(url, PART + bytes(2**16), 2**20) for _ in range(20)]
+    assert requests.post(url + "predict", files={"files": content(photos["path"][0])}, timeout=15).ok
+    assert not select.select(stalled, [], [], 0)[0]  # they are all still waiting
+    for each in stalled:
+        each.close()
+
+
+def test_work_stops_when_its_client_leaves(study, photos, monkeypatch):
+    model, passes, is_working, has_left = skinfold.load_model(study.folder), [], threading.Event(), threading.Event()
+    features, stop = model.features, app.unless_abandoned
+
+    def counted(*given):
+        passes.append(1)
+        if len(passes) == 10:
+            is_working.set()
+        if len(passes) >= 10:
+            assert has_left.wait(60)
+        return features(*given)
+
+    def watched(abandoned, work):
+        threading.Thread(target=lambda: abandoned.wait(60) and has_left.set()).start()
+        return results.put(stop(abandoned, work))
+
+    results = queue.SimpleQueue()
+    monkeypatch.setattr(model, "features", counted)
+    monkeypatch.setattr(app, "unless_abandoned", watched)
+    body = (PART + content(photos.query("status != 'unlike'")["path"].iloc[0]) + b"\r\n") * 40 + b"--x--\r\n"
+    running = uvicorn.Server(uvicorn.Config(app.create_app(model), log_level="error", lifespan="off"))
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as thread:
+        thread.submit(running.run, [listener])
+        try:
+            with started(f"http://127.0.0.1:{listener.getsockname()[1]}", body, len(body), "?heat_maps=true"):
+                assert is_working.wait(60)
+            assert results.get(timeout=60) is None and len(passes) < 40 * 26 / 2
+        finally:
+            running.should_exit = True
+
+
+@pytest.mark.skipif(not (shutil.which("nginx") and shutil.which("openssl")), reason="needs nginx and openssl on PATH")
+def test_the_page_works_behind_an_https_proxy_that_rewrites_the_host(url, photos, browser, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    key = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout key.pem -out cert.pem"
+    subprocess.run(key.split(), cwd=tmp_path, check=True, capture_output=True)
+    folders = "".join(f"{name}_temp_path {name};" for name in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    site = f"listen 127.0.0.1:{port} ssl; ssl_certificate cert.pem; ssl_certificate_key key.pem;"
+    (tmp_path / "nginx.conf").write_text(
+        "daemon off; master_process off; pid nginx.pid; events {}"
+        f"http {{ access_log off; {folders} server {{ {site} location / {{ proxy_pass {url}; }} }} }}"
+    )
+    proxy = subprocess.Popen(["nginx", "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"])
+    try:
+        while proxy.poll() is None and not (tmp_path / "nginx.pid").exists():
+            time.sleep(0.05)
+        with browser.new_context(ignore_https_errors=True) as context:
+            (page := context.new_page()).goto(f"https://127.0.0.1:{port}/")
+            page.set_input_files("#files", photos["path"][0])
+            expect(page.locator("article")).to_have_attribute("data-status", photos["status"][0])
+    finally:
+        proxy.terminate()
+        proxy.wait()

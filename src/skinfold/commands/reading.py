@@ -29,7 +29,7 @@ from skinfold.results import folder, migrations
 from skinfold.results.provenance import FORMAT
 from skinfold.splits.cases import describe_photographs, study_spec
 from skinfold.splits.checks import check_classes
-from skinfold.splits.cohort import Cohort, fingerprint, form_cohort
+from skinfold.splits.cohort import Cohort, fingerprint, form_cohort, source_titles
 from skinfold.splits.design import Design
 from skinfold.splits.folds import check_columns
 
@@ -45,6 +45,7 @@ def read_data(
 
     manifest = read_manifest(request.data, request.reading, resolve or by_the_recipe, need_labels, recipe.msld.v2_test)
     request.progress.say("\n".join(describe_sources(manifest)))
+    source_titles(len(manifest.sources), recipe.analysis.source_names)  # a mistake is refused before any slow work
     spec = spec or study_spec(manifest, recipe, request.options["group_column"])
     describe_photographs(manifest, spec, recipe.kind_column, cast(str | None, request.options.get("kind")))
     return manifest

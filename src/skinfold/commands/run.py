@@ -15,6 +15,7 @@ from skinfold.decisions.referral import Scope
 from skinfold.errors import InputError
 from skinfold.evaluation.audit import audit_tables
 from skinfold.evaluation.external.shift import home_of
+from skinfold.evaluation.pictures import kinds_of_picture
 from skinfold.evaluation.referral import referral_rows
 from skinfold.evaluation.referral_scope import referral_scope
 from skinfold.evaluation.tables import evaluate
@@ -149,6 +150,7 @@ def _evaluated(request: Request, cohort: Cohort, scope: Scope, trained: Trained)
         tables |= trained.tables | {"choices": choices} | audit_tables(cohort, recipe, request.store)
     provenance = cohort_provenance(cohort, recipe, progress.seconds) | trained.provenance
     provenance |= {"referral": scope.model_dump(), "holdout_tests": len(cohort.design(recipe).holdout_tests)}
+    provenance["pictures"] = kinds_of_picture(cohort)
     provenance["label_headings"] = max((each.label_headings for each in cohort.manifest.sources.values()), key=len)
     provenance |= analysis_provenance(recipe, HOLDOUT if len(cohort.holdout) else CV, ENSEMBLE)
     return Study(request.out, provenance, **tables)

@@ -9,7 +9,7 @@ import pandas as pd
 from skinfold.datasets.institutions import institution_column
 from skinfold.datasets.manifest import FIXED, own_columns
 from skinfold.images.store import ImageStore
-from skinfold.leakage.groups import AUGMENTED, CONFLICT, COPY, ORIGINAL, labels_conflict
+from skinfold.leakage.groups import AUGMENTED, CONFLICT, COPY, EXCLUDED, ORIGINAL, labels_conflict
 from skinfold.leakage.phash import PHASH, near_pairs
 from skinfold.leakage.shortcuts import shortcut_guesses
 from skinfold.recipe.settings import Recipe
@@ -20,6 +20,8 @@ from skinfold.stats.metrics import Predictions
 from skinfold.threads import in_threads
 
 CONFLICT_REASON = "copies of this photograph have different labels"
+
+_LEFT_OUT = {CONFLICT: CONFLICT_REASON, EXCLUDED: "left out by the review of labels"}
 
 
 def audit_tables(cohort: Cohort, recipe: Recipe, store: ImageStore) -> dict[str, pd.DataFrame]:
@@ -37,14 +39,14 @@ def audit_tables(cohort: Cohort, recipe: Recipe, store: ImageStore) -> dict[str,
 
 
 def image_table(cohort: Cohort) -> pd.DataFrame:
-    images = cohort.images[cohort.images["role"].ne(CONFLICT)].sort_values("path", ignore_index=True)
+    images = cohort.images[~cohort.images["role"].isin(_LEFT_OUT)].sort_values("path", ignore_index=True)
     table = images[FIXED].join(own_columns(images))
     return table if images["label"].equals(images["given_label"]) else table.assign(given_label=images["given_label"])
 
 
 def rejected_table(cohort: Cohort) -> pd.DataFrame:
-    conflicts = cohort.images["path"][cohort.images["role"].eq(CONFLICT)]
-    rows = cohort.manifest.rejected + [(path, CONFLICT_REASON) for path in conflicts]
+    left_out = cohort.images[cohort.images["role"].isin(_LEFT_OUT)]
+    rows = [*cohort.manifest.rejected, *zip(left_out["path"], left_out["role"].map(_LEFT_OUT), strict=True)]
     return pd.DataFrame(sorted(rows), columns=["path", "reason"], dtype=str)
 
 

@@ -13,6 +13,7 @@ from scipy.sparse.csgraph import connected_components
 
 IDENTICAL, COPY = "identical", "copy"
 ORIGINAL, AUGMENTED, CONFLICT, OVERLAP = "original", "augmented", "conflict", "overlap"
+EXCLUDED = "excluded"  # by a review
 
 _CHAIN_SHARE, _CHAIN_LEAST = 0.04, 20  # a group is suspect when it has more of the images than both
 _CHAIN_LINKS = 5
@@ -65,11 +66,17 @@ def labels_conflict(images: pd.DataFrame, a: np.ndarray, b: np.ndarray) -> np.nd
     return (label[a] != label[b]) & ~admits(a, b) & ~admits(b, a)
 
 
+def photograph_numbers(images: pd.DataFrame, pairs: pd.DataFrame) -> np.ndarray:
+    """A number that the copies of one photograph share."""
+    augmented = images["augmented"].to_numpy()
+    same = pairs[pairs["kind"].isin([IDENTICAL, COPY]) & ~augmented[pairs["a"]] & ~augmented[pairs["b"]]]
+    return components(len(images), same["a"], same["b"])
+
+
 def assign_roles(images: pd.DataFrame, pairs: pd.DataFrame) -> np.ndarray:
     """Of the copies of a photograph the largest is the original. If their labels conflict, none is."""
     augmented = images["augmented"].to_numpy()
-    same = pairs[pairs["kind"].isin([IDENTICAL, COPY]) & ~augmented[pairs["a"]] & ~augmented[pairs["b"]]]
-    photograph = components(len(images), same["a"], same["b"])
+    photograph = photograph_numbers(images, pairs)
     roles = np.where(augmented, AUGMENTED, ORIGINAL).astype(object)
     repeated = images.assign(photograph=photograph, area=-images["width"] * images["height"])
     repeated = repeated[np.bincount(photograph)[photograph] > 1]

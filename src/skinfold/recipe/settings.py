@@ -1,5 +1,6 @@
 """A recipe: every setting of a study."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
@@ -59,6 +60,7 @@ class AnalysisSettings(Table):
     confidence: Share
     levels: list[Share] = Field(min_length=1, max_length=20)
     prevalences: list[Share] = Field(min_length=1, max_length=20)
+    source_names: list[str] = Field(default_factory=list)
     fold_tests: bool = False
     within_folds: bool | None = None
 
@@ -156,6 +158,11 @@ class Recipe(Table):
 
     def tuning_of(self, name: str) -> Tuning:
         return Tuning(**self.member(name).model_dump(include=set(Tuning.model_fields)))
+
+    @property
+    def holdout_column(self) -> str:
+        """A report may name it, but not the value, which could be a person's."""
+        return re.split("[<>=]", self.holdout_by)[0].strip()
 
     @property
     def fine_tuned(self) -> list[str]:

@@ -43,6 +43,7 @@ def adapted_card(result: Adaptation, original: Card) -> Card:
     limits = [each for each in original.sections.get("Limits", []) if "probabilities" not in each]
     sections = {
         "Where it came from": [*came_from, *inputs.what_a_case_is(result)],
+        **{key: each for key, each in original.sections.items() if key == "The pictures that it expects"},
         "Measured performance": [*external.verdict(result), "These figures are from cross-validation at this clinic."],
         "When it does not answer": performance.outcome_sentences(result),
         "Limits": limits,

@@ -17,6 +17,7 @@ _LATEX = str.maketrans(
     | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "*": "{*}", '"': r"\textquotedbl{}"}
     | {"–": "--", "−": "$-$", "±": r"$\pm$", "≥": r"$\geq$", "≤": r"$\leq$", "“": "``", "”": "''"}
 )
+_SIGNED = re.compile(r"[-+]?\d[\d.]*( \(| to )[-+\d.()–± to;]*|[-+][\d.]+")
 _PREAMBLE = (
     "% Needs \\usepackage[T1]{fontenc} and \\usepackage{booktabs,longtable}, and XeLaTeX for names in other scripts.\n"
 )
@@ -42,21 +43,33 @@ def write_paper(folder: Path, tables: list[Table], figures: dict[str, tuple[byte
 
 
 def _spreadsheet(table: Table) -> pd.DataFrame:
+    """A spreadsheet takes a cell that begins with + or - for a formula, so signs are written otherwise."""
+
     def joined(cell: Cell) -> str:
-        return f"{_text(cell)} ({'; '.join(cell.small)})" if cell.small else _text(cell)
+        text = f"{_text(cell)} ({'; '.join(cell.small)})" if cell.small else _text(cell)
+        if not _SIGNED.fullmatch(text) or re.fullmatch(r"-[\d.]+", text):
+            return text
+        return text.replace("+", "").replace("-", "−")
 
     headings = [_text(Cell(each)) for each in table.cells]
     distinct = [each + " " * headings[:n].count(each) for n, each in enumerate(headings)]
-    return table.cells.map(joined).set_axis(distinct, axis=1)
+    cells, key = table.cells.map(joined).set_axis(distinct, axis=1), _key(table, "In brackets")
+    return cells.assign(Key=[key, *[""] * (len(cells) - 1)]) if key else cells
+
+
+def _key(table: Table, where: str) -> str:
+    """What the small print in its cells is."""
+    smaller = " ".join(line for cell in table.cells.to_numpy().ravel() for line in cell.small)
+    parts = ["the 95% interval"] * bool(re.search(r"\d(–| to )", smaller))
+    parts += [f"the {'mean ± ' * bool(parts)}SD over folds"] * ("±" in smaller)
+    return f"{where} is {', and then '.join(parts)}" if parts else ""
 
 
 def _latex(table: Table) -> str:
     header, body = [Cell(each) for each in table.cells], table.cells.to_numpy().tolist()
     is_prose = [n == 0 or any(len(_text(row[n]).split()) > 5 for row in body) for n in range(len(header))]
-    smaller = " ".join(line for row in body for cell in row for line in cell.small)
-    key = ". Under each value is its 95% interval" * bool(re.search(r"\d(–| to )", smaller))
-    key += f"{', and then' if key else '. With'} the {'mean ± ' * bool(key)}SD over folds" * ("±" in smaller)
-    width = 40 if len(header) < 6 else 20
+    caption = ". ".join(filter(None, [_text(Cell(table.caption)), _key(table, "Under each value")]))
+    width, gap = (40, 3.5) if len(header) < 6 else (20, 3.5) if len(header) < 8 else (15, 2)
 
     def line(row: list[Cell], is_header: bool = False) -> str:
         cells = (
@@ -67,9 +80,9 @@ def _latex(table: Table) -> str:
 
     return _PREAMBLE + "\n".join(
         [
-            r"{\footnotesize\setlength{\tabcolsep}{3.5pt}",
+            rf"{{\footnotesize\setlength{{\tabcolsep}}{{{gap}pt}}",
             r"\begin{longtable}{" + "".join("l" if prose else "r" for prose in is_prose) + "}",
-            rf"\caption{{{(_text(Cell(table.caption)) + key).translate(_LATEX)}}} \\",
+            rf"\caption{{{caption.translate(_LATEX)}}} \\",
             *(rf"\toprule {line(header, True)} \midrule {end}" for end in (r"\endfirsthead", r"\endhead")),
             *map(line, body),
             r"\bottomrule",

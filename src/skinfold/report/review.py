@@ -12,7 +12,7 @@ from skinfold.files import digest, write_atomic
 from skinfold.report.templating import templates
 from skinfold.results.names import SYNTHETIC
 from skinfold.results.neighbours import Neighbours
-from skinfold.results.types import External, Results, Scores
+from skinfold.results.types import External, Results, Scores, Study
 
 _MOST_SUSPECTS, _SIMILAR = 200, 4
 _MOST_EMBEDDED = 2000  # with more images, the map opens the files themselves
@@ -42,6 +42,17 @@ def write_review(
     caution = SYNTHETIC if result.is_synthetic else ""
     errors = _errors(result, images, thumbnail, heat_maps) if isinstance(result, Scores) else {"confident": []}
     shown: list[dict[str, Any]] = [*errors["confident"], *errors.get("suspects", [])]
+    if data and isinstance(result, Study):
+        revised = images[images["revised_at"].ne("")].drop_duplicates("photograph")
+        errors["revised"] = [
+            _card(row, images, [thumbnail(row["key"])]) for row in revised.to_dict("records") if row["revision"]
+        ]
+        own = images[images["path"].isin([*(each["path"] for each in shown), *revised["path"]])]
+        own = own.assign(decision=own["revision"], decided_at=own["revised_at"])
+        data |= {
+            "labels": own[["path", "key", "decision", "decided_at"]].to_dict("records"),
+            "classes": result.class_names,
+        }
     space = features and _space(features, images, thumbnail, [each["path"] for each in shown])
     page = templates.get_template("review.html").render(data=data, space=space, caution=caution, **errors)
     write_atomic(result.review, page)
@@ -92,8 +103,9 @@ def _links(
     a, b = numbers.reshape(-1, 2).T
     listed = links[["kind", "decision", "decided_at", "conflict", "joined", "splits", "cluster"]]
     return {
-        "study": digest(result.provenance["data_fingerprint"], str(result.folder)),
-        "images": shown.to_dict("records"),
+        "study": digest(images["key"].tolist(), str(result.folder)),
+        "labels": [],
+        "images": shown.assign(address=[Path(each).absolute().as_uri() for each in shown["path"]]).to_dict("records"),
         "links": listed.assign(a=a, b=b, score=links["score"].round(2), **regions).to_dict("records"),
         "thumbnails": {key: base64.b64encode(thumbnail(key)).decode() for key in shown["key"].unique()},
     }
@@ -103,7 +115,7 @@ def _errors(
     study: Scores, images: pd.DataFrame, thumbnail: Callable[[str], bytes], heat_maps: dict[str, bytes]
 ) -> dict[str, Any]:
     table = study.mistakes.sort_values("p_predicted", ascending=False, kind="stable").merge(
-        images[["path", "key", "given_label"]]
+        images[["path", "key", "given_label", "photograph"]]
     )
     if isinstance(study, External):  # at another clinic, a confident error casts doubt on the model, not the label
         table["suspect"] = 0
@@ -111,11 +123,7 @@ def _errors(
     confident, suspects = table[is_confident], table[table["suspect"].eq(1) & ~is_confident]
 
     def shown(row: dict[str, Any]) -> dict[str, Any]:
-        pictures = filter(None, [thumbnail(row["key"]), heat_maps.get(row["path"])])
-        return row | {
-            "name": Path(row["path"]).name,
-            "pictures": [base64.b64encode(each).decode() for each in pictures],
-        }
+        return _card(row, images, [thumbnail(row["key"]), *filter(None, [heat_maps.get(row["path"])])])
 
     return {
         "confident": [shown(row) for row in confident.to_dict("records")],
@@ -123,3 +131,9 @@ def _errors(
         "has_heat_maps": bool(heat_maps),
         "more_suspects": max(0, len(suspects) - _MOST_SUSPECTS),
     }
+
+
+def _card(row: dict[str, Any], images: pd.DataFrame, pictures: list[bytes]) -> dict[str, Any]:
+    copies = images["path"][images["photograph"].eq(row["photograph"]) & images["path"].ne(row["path"])]
+    own = {"address": Path(row["path"]).as_uri(), "pictures": [base64.b64encode(each).decode() for each in pictures]}
+    return row | own | {"copies": copies.tolist()}

@@ -6,7 +6,7 @@ from typing import Any, NotRequired, TypedDict, cast
 
 import cv2
 
-from skinfold.leakage.review import ACCEPT, MANUAL, REJECT
+from skinfold.leakage.review import ACCEPT, EXCLUDE, MANUAL, REJECT, RELABEL
 from skinfold.recipe.settings import Recipe
 from skinfold.splits.cohort import Cohort
 from skinfold.threads import cores
@@ -92,6 +92,7 @@ class Provenance(TypedDict, total=False):
     review: dict[str, int]
     cases: dict[str, Any]
     label_headings: list[str]
+    pictures: list[str]
     # Of `validate` and `adapt`:
     run: dict[str, Any]
     adaptation: Adapting
@@ -110,9 +111,10 @@ def cohort_provenance(cohort: Cohort, recipe: Recipe, seconds: dict[str, float])
     own = Provenance(sources=sources, distinct_files=len(cohort.distinct_files), cases=cohort.spec.model_dump())
     decisions, is_added = cohort.links["decision"], cohort.links["kind"].eq(MANUAL)
     counts = {"accepted": decisions[~is_added].eq(ACCEPT), "rejected": decisions[~is_added].eq(REJECT)}
-    own["review"] = {
-        name: int(each.sum()) for name, each in (counts | {"added": decisions[is_added].eq(ACCEPT)}).items()
-    }
+    revisions = cohort.images.drop_duplicates("photograph")["revision"]
+    counts |= {"added": decisions[is_added].eq(ACCEPT)}
+    counts |= {"relabelled": revisions.str.startswith(RELABEL), "excluded": revisions.eq(EXCLUDE)}
+    own["review"] = {name: int(each.sum()) for name, each in counts.items()}
     return common | own | Provenance(seed=recipe.seed, recipe=recipe.model_dump())
 
 

@@ -20,6 +20,7 @@ from skinfold.results.provenance import Provenance
 
 INSTITUTION_COLUMNS = ["institution", "images", "groups", "auc", "ci_low", "ci_high", "cv_auc"]
 INPUT_COLUMNS = ["input", "cases", "metric", "value", "ci_low", "ci_high", "together", "gain_ci_low", "gain_ci_high"]
+REVISION_COLUMNS = ["labels", "cases", "metric", "value", "ci_low", "ci_high"]
 SHIFT_COLUMNS = ["kind", "name", "level", "groups", "home", "here", "ci_low", "ci_high"]
 
 _MOST_CONFIDENT = 12
@@ -215,6 +216,7 @@ class Study(Audit, ModelScores):
     learning_curve: pd.DataFrame = _table("tables/learning_curve.csv", _NUMBERS)
     institutions: pd.DataFrame = _table("tables/institutions.csv", "(?!institution).*", INSTITUTION_COLUMNS)
     inputs: pd.DataFrame = _table("tables/inputs.csv", "(?!input|metric).*", INPUT_COLUMNS)
+    revised_labels: pd.DataFrame = _table("tables/revised_labels.csv", "(?!labels|metric).*", REVISION_COLUMNS)
 
     @property
     def parts(self) -> dict[str, Part]:

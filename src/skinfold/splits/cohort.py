@@ -10,10 +10,10 @@ from skinfold.datasets.labels.diagnoses import name_key
 from skinfold.datasets.manifest import Manifest, attributes
 from skinfold.datasets.spelling import spelling_key
 from skinfold.decisions.cases import CaseSpec
-from skinfold.errors import counted
+from skinfold.errors import InputError, counted
 from skinfold.files import digest
 from skinfold.leakage import groups
-from skinfold.leakage.review import REJECT, apply_review
+from skinfold.leakage.review import EXCLUDE, REJECT, RELABEL, apply_review, label_revisions
 from skinfold.recipe.settings import Recipe
 from skinfold.splits.cases import choose_leads
 from skinfold.splits.design import Design, holdout_test
@@ -34,6 +34,8 @@ class Cohort:
     earlier: Design | None = None
     as_read: str = ""
     spec: CaseSpec = field(default_factory=CaseSpec)
+    unrevised: "Cohort | None" = None  # as it would be if a review had changed no label
+    source_titles: list[str] = field(default_factory=list)
 
     @property
     def pairs(self) -> pd.DataFrame:
@@ -87,9 +89,9 @@ class Cohort:
 
     @property
     def attributes(self) -> pd.DataFrame:
-        """By path, as a report may show them: sources go by numbers, since their names are the user's."""
-        numbers = {name: f"no. {number}" for number, name in enumerate(self.manifest.sources, 1)}
-        return attributes(self.images.assign(source=self.images["source"].map(numbers))).set_axis(self.images["path"])
+        """By path, as a report may show them."""
+        titles = dict(zip(self.manifest.sources, self.source_titles, strict=True))
+        return attributes(self.images.assign(source=self.images["source"].map(titles))).set_axis(self.images["path"])
 
     @cached_property
     def fingerprint(self) -> str:
@@ -106,6 +108,9 @@ class Cohort:
 
     def design(self, recipe: Recipe) -> Design:
         design, tests = Design.of(self.images, self.classes, []), self.earlier.holdout_tests if self.earlier else []
+        if self.unrevised:  # the labels that it keeps are the data's own
+            revised = self.images["revision"].tolist()
+            design = replace(design, labels=self.unrevised.images["label"].tolist(), revisions=revised)
         if len(self.holdout):
             tests = list(dict.fromkeys([*tests, holdout_test(design, recipe.referral)]))
         return replace(design, holdout_tests=tests)
@@ -145,8 +150,11 @@ def form_cohort(
     cohort = Cohort(manifest, images, all_links, [], earlier, spec=CaseSpec(**manifest.cases))
     manifest.notes += notes
     images["group"] = groups.name_groups(images, cohort.pairs)
+    images["photograph"] = groups.photograph_numbers(images, cohort.pairs)
     images["role"] = groups.assign_roles(images, cohort.pairs)
-    images = cohort.images = choose_leads(images, cohort.spec, recipe.referral.malignant)
+    unrevised = choose_leads(images, cohort.spec, recipe.referral.malignant)
+    images = cohort.images = choose_leads(_revised(cohort, review), cohort.spec, recipe.referral.malignant)
+    cohort.source_titles = source_titles(len(manifest.sources), recipe.analysis.source_names)
 
     rejected, group = all_links[all_links["decision"].eq(REJECT)], images["group"].to_numpy()
     if still_tied := (group[rejected["a"]] == group[rejected["b"]]).sum():
@@ -161,4 +169,38 @@ def form_cohort(
     cohort.classes = earlier.classes if earlier and set(earlier.classes) == names else ordered
     kept = pd.Series(earlier.folds if earlier else pd.NA, images.index, "Int64")
     images["fold"] = cohort_folds(images, recipe, kept, manifest.notes)
+    if images["revision"].ne("").any():
+        cohort.unrevised = replace(cohort, images=unrevised.assign(fold=images["fold"].fillna(kept)))
     return cohort
+
+
+def source_titles(count: int, given: list[str]) -> list[str]:
+    """What a report calls the sources. Their own names are the user's folders, so they go by numbers unless given."""
+    if given and (len(given) != count or len(set(given)) < count):
+        raise InputError(f"--source-names needs a different name for each of the {counted(count, 'source')}, in order.")
+    return given or [f"no. {number}" for number in range(1, count + 1)]
+
+
+def _revised(cohort: Cohort, review: pd.DataFrame) -> pd.DataFrame:
+    """With the review's labels. A revision covers a photograph's copies, and its lesion if that is the case."""
+    images = cohort.images
+    together = images["photograph"].to_numpy()
+    if cohort.spec.unit == "lesion":
+        lesions = pd.factorize(images["case"])[0]
+        together = groups.components(2 * len(images), together, len(images) + lesions)[together]
+    revisions, notes = label_revisions(images, review, together)
+    cohort.manifest.notes += notes
+    labels = revisions["revision"].str.removeprefix(f"{RELABEL}:").where(revisions["revision"].str.startswith(RELABEL))
+    is_same = labels.eq(images["label"]).groupby(together).transform("all")
+    images = images.join(revisions.assign(revision=revisions["revision"].mask(is_same, "")))
+    if images["revision"].eq("").all():
+        return images
+    is_changed = labels.notna() & labels.ne(images["label"])
+    images = images.assign(
+        **{name: images[name].mask(is_changed, labels) for name in ("label", "subclass", "given_label")}
+    )
+    images["any_but"] = images["any_but"].mask(is_changed, "")
+    by_ids = groups.tied_by_ids(images)  # an augmented file may be of a revised photograph
+    is_stale = images["augmented"] & np.isin(by_ids, by_ids[images["revision"].ne("")])
+    roles = pd.Series(groups.assign_roles(images, cohort.pairs), images.index)
+    return images.assign(role=roles.mask(images["revision"].eq(EXCLUDE) | is_stale, groups.EXCLUDED))

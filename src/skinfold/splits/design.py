@@ -1,7 +1,7 @@
 """A study's design: each image's label, ids, group and fold. It is saved, so that repeating the command keeps it."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -29,6 +29,7 @@ class Design:
     roles: list[str | None]
     folds: list[int | None]
     holdout_tests: list[str]
+    revisions: list[str] = field(default_factory=list)  # of the labels, if a review made any
 
     @classmethod
     def of(cls, images: pd.DataFrame, classes: list[str], holdout_tests: list[str]) -> Self:
@@ -50,7 +51,8 @@ class Design:
     @property
     def allocation(self) -> str:
         """Changes with anything that would train other models."""
-        return digest(self.classes, self.groups, [role == "original" for role in self.roles], self.folds)
+        originals = [role == "original" for role in self.roles]
+        return digest(self.classes, self.groups, originals, self.folds, *filter(None, [self.revisions]))
 
 
 def holdout_test(design: Design, referral: ReferralRecipe) -> str:

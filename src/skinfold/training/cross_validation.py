@@ -1,6 +1,7 @@
 """Training a study's models, and testing them on the folds and on any holdout."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from skinfold.training.ensembles import FittedSplit, best_on_validation
 from skinfold.training.inputs import input_table
 from skinfold.training.institutions import institution_table
 from skinfold.training.repeats import Repeats
+from skinfold.training.revision import revision_table
 from skinfold.training.saved import SavedModels
 from skinfold.training.tables import training_tables
 
@@ -87,11 +89,13 @@ def train(cohort: Cohort, recipe: Recipe, members: Members, root: Path, executor
 
     tested = [each.tested(cohort) for each in by_fold]
     predictions, holdout = [prediction_table(*tested)], None
+    models = SavedModels(root, members, cohort.classes, final, recipe.folds)
     if len(cohort.holdout):  # only now that the final model is chosen and saved
         with executor.progress.timed("holdout"):
-            models = SavedModels(root, members, cohort.classes, final, recipe.folds)
             holdout = models.apply(cohort, cohort.holdout, HOLDOUT, root / HOLDOUT, executor)
         predictions, tested = [*predictions, prediction_table(holdout)], [*tested, holdout]
+    apply = partial(models.apply, split=HOLDOUT, folder=root / HOLDOUT / "excluded", executor=executor)
+    tables["revised_labels"] = revision_table(pd.concat(predictions), cohort, recipe, apply)
     own = Provenance(
         hardware=hardware() | members.context.device.describe() | executor.describe(),
         subclasses=int(cohort.folded["subclass"].nunique()),

@@ -49,7 +49,14 @@ def institution_table(study: Repeats, folder: Path) -> pd.DataFrame:
             if stated is None:
                 continue
             scores = *auc(stated, labels, test), auc(usual[test], labels, test)[0]
-            table.append((f"no. {number + 1}", test.sum(), len(set(groups[test])), *scores))
+            table.append(
+                (
+                    names[number] if names[number] in cohort.source_titles else f"no. {number + 1}",
+                    test.sum(),
+                    len(set(groups[test])),
+                    *scores,
+                )
+            )
     if len(names) > 1:
         test = (numbers >= 0) & images["fold"].eq(1).to_numpy(bool)
         named = replace(study.images, classes=names, own_labels=None)

@@ -31,6 +31,7 @@ TRAINING_TABLES = (
     "learning_curve",
     "institutions",
     "inputs",
+    "revised_labels",
 )
 
 _OF_MEMBERS = {

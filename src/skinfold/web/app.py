@@ -3,23 +3,25 @@
 import asyncio
 import base64
 import io
+import threading
 from collections.abc import Callable
 from dataclasses import fields
 from importlib import resources
 from typing import Any
 
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
-from fastapi.concurrency import run_in_threadpool
+from PIL import Image
 
 from skinfold.commands.predict import csv_line
 from skinfold.datasets.labels.diagnoses import spelt_out
 from skinfold.errors import InputError, quoted
 from skinfold.files import digest
+from skinfold.images.decode import Unreadable, decode
 from skinfold.model.inputs import Case
 from skinfold.model.predictor import Answer, Model
-from skinfold.threads import cores
+from skinfold.threads import cores, unless_abandoned
 from skinfold.version import __version__
-from skinfold.web.guards import MAX_FILES, MAX_UPLOAD_BYTES, Guards, check_upload, read_upload
+from skinfold.web.guards import MAX_FILES, MAX_UPLOAD_BYTES, Guards, Room, check_upload, read_upload
 
 _ASSETS = {
     "/": ("web/static/index.html", "text/html"),
@@ -41,7 +43,7 @@ _FORM = {"multipart/form-data": {"schema": _SCHEMA}}
 def create_app(model: Model, token: str | None = None) -> FastAPI:
     """Without a token, it answers only to loopback names."""
     guards, identity = Guards(token), digest(model.description.model_dump())
-    slots = asyncio.Semaphore(min(cores(), 14) + 2)  # other uploads wait unread, so that memory stays flat
+    room, slots = Room(at_once := min(cores(), 14) + 2), asyncio.Semaphore(at_once)
     app = FastAPI(
         title="skinfold",
         version=__version__,
@@ -73,20 +75,44 @@ def create_app(model: Model, token: str | None = None) -> FastAPI:
         return described | {"unit": model.spec.unit, "kinds": model.spec.kinds, "inputs": inputs}
 
     @app.post("/predict", openapi_extra={"requestBody": {"required": True, "content": _FORM}}, **private)
-    async def predict(request: Request, response: Response, heat_maps: bool = False) -> dict[str, Any]:
+    async def predict(
+        request: Request, response: Response, heat_maps: bool = False, previews: bool = False
+    ) -> dict[str, Any]:
         """A result for each file, or one for them all if they are one case; and the same as the lines of a CSV."""
         response.headers.update(_HEADERS)
         check_upload(request)
-        async with slots:
-            case = _case(model, *await read_upload(request))
-            try:
-                answers: list[Answer] = await run_in_threadpool(list, model.stream(case, heat_maps))
-            except InputError as cause:
-                raise HTTPException(422, str(cause)) from None
-        lines = [csv_line(row) for row in [model.columns, *map(model.row, answers)]]
-        return {"results": list(map(_as_json, answers)), "csv": lines, "model": identity}
+        async with room.share() as take:
+            files, texts = await read_upload(request, take)
+            case = _case(model, files, texts)
+
+            def answer() -> dict[str, Any]:
+                answers = list(model.stream(case, heat_maps))
+                lines = [csv_line(row) for row in [model.columns, *map(model.row, answers)]]
+                found = {"results": list(map(_as_json, answers)), "csv": lines, "model": identity}
+                return found | ({"previews": [_preview(content) for _, content in files]} if previews else {})
+
+            async with slots:
+                return await _while_wanted(request, answer)
 
     return app
+
+
+async def _while_wanted(request: Request, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """The work stops if the client leaves, or the server is stopped."""
+    abandoned = threading.Event()
+    running = asyncio.ensure_future(asyncio.to_thread(unless_abandoned, abandoned, work))
+    try:
+        while not running.done() and not await request.is_disconnected():
+            await asyncio.wait([running], timeout=0.1)
+        if running.done() and (found := running.result()):
+            return found
+    except InputError as cause:
+        raise HTTPException(422, str(cause)) from None
+    except asyncio.CancelledError:
+        pass
+    finally:
+        abandoned.set()
+    raise HTTPException(503, "The server has stopped.")
 
 
 def _case(model: Model, files: list[tuple[str, bytes]], texts: list[tuple[str, str]]) -> Case:
@@ -108,7 +134,18 @@ def _asset(file: str, media_type: str) -> Callable[[], Response]:
 
 def _as_json(answer: Answer) -> dict[str, Any]:
     result = {field.name: getattr(answer, field.name) for field in fields(answer)}
-    if answer.heat_map:
-        answer.heat_map.save(jpeg := io.BytesIO(), "JPEG", quality=90)
-        result["heat_map"] = "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()
-    return result
+    return result | {"heat_map": answer.heat_map and _as_address(answer.heat_map)}
+
+
+def _preview(content: bytes) -> str | None:
+    """Few browsers show HEIC or TIFF."""
+    try:
+        (picture := decode(content).image).thumbnail((512, 512))
+    except Unreadable:
+        return None
+    return _as_address(picture)
+
+
+def _as_address(picture: Image.Image) -> str:
+    picture.save(jpeg := io.BytesIO(), "JPEG", quality=90)
+    return "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()

@@ -3,7 +3,8 @@
 import asyncio
 import hmac
 import ipaddress
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from fastapi import HTTPException, Request
@@ -13,6 +14,9 @@ from starlette.requests import ClientDisconnect
 
 MAX_UPLOAD_BYTES, MAX_FILES = 64 * 2**20, 64  # of one request
 
+Take = Callable[[int], Awaitable[None]]
+
+_SHARED_BYTES = 2 * MAX_UPLOAD_BYTES
 _UPLOAD_SECONDS = 300
 _STALL_SECONDS = 20
 _HOW = 'Send the images as multipart/form-data, in the field "files", as in: curl -F files=@photo.jpg'
@@ -37,7 +41,9 @@ class Guards:
             raise HTTPException(
                 400, "This server answers only as localhost or 127.0.0.1. For other names, start it with a token."
             )
-        if origin is not None and origin.partition("://")[2] != host:
+        # No page can set this header, and no proxy changes it.
+        is_ours = request.headers.get("sec-fetch-site") == "same-origin"
+        if origin is not None and origin.partition("://")[2] != host and not is_ours:
             raise HTTPException(403, "Pages of other sites may not use this server.")
 
     async def check_token(self, request: Request) -> None:
@@ -49,6 +55,34 @@ class Guards:
             raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
 
 
+class Room:
+    """Memory for uploads. Each takes only what it has sent, so one that stalls holds up nobody.
+
+    Once the shared room is full, a few uploads go on and the rest wait unread.
+    """
+
+    def __init__(self, beyond: int) -> None:
+        self._used, self._beyond = 0, asyncio.Semaphore(beyond)
+
+    @asynccontextmanager
+    async def share(self) -> AsyncGenerator[Take, None]:
+        taken, is_beyond = 0, False
+
+        async def take(size: int) -> None:
+            nonlocal taken, is_beyond
+            if not is_beyond and self._used + size > _SHARED_BYTES:
+                is_beyond = await self._beyond.acquire()
+            if not is_beyond:
+                self._used, taken = self._used + size, taken + size
+
+        try:
+            yield take
+        finally:
+            self._used -= taken
+            if is_beyond:
+                self._beyond.release()
+
+
 def check_upload(request: Request) -> None:
     """What the headers alone can refuse."""
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
@@ -56,9 +90,9 @@ def check_upload(request: Request) -> None:
     _check_size(int(request.headers.get("content-length", 0)))
 
 
-async def read_upload(request: Request) -> tuple[list[tuple[str, bytes]], list[tuple[str, str]]]:
+async def read_upload(request: Request, take: Take) -> tuple[list[tuple[str, bytes]], list[tuple[str, str]]]:
     """Each file's name and bytes, and each other field's name and text."""
-    parser = MultiPartParser(request.headers, _limited(request), max_files=MAX_FILES, max_fields=4 * MAX_FILES)
+    parser = MultiPartParser(request.headers, _limited(request, take), max_files=MAX_FILES, max_fields=4 * MAX_FILES)
     parser.spool_max_size = MAX_UPLOAD_BYTES  # or else a large file would be written to disk
     try:
         form = await asyncio.wait_for(parser.parse(), _UPLOAD_SECONDS)
@@ -75,10 +109,11 @@ async def read_upload(request: Request) -> tuple[list[tuple[str, bytes]], list[t
     return files, texts
 
 
-async def _limited(request: Request) -> AsyncGenerator[bytes, None]:
+async def _limited(request: Request, take: Take) -> AsyncGenerator[bytes, None]:
     size, chunks = 0, request.stream()
     while chunk := await asyncio.wait_for(anext(chunks), _STALL_SECONDS):
         _check_size(size := size + len(chunk))
+        await take(len(chunk))
         yield chunk
 
 

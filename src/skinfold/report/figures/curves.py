@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from skinfold.decisions.abstention import OK
-from skinfold.report.figures.style import CLASS_COLOURS, FAINT, INK, short, square
+from skinfold.report.figures.style import CLASS_COLOURS, FAINT, INK, short, square, told_apart
 from skinfold.results.types import Scores
 from skinfold.stats.curves import answered_curve, confusion, reliability_curve, roc_within, threshold_curve
 
 _DASHES = ["-", "--", ":"]
-_MOST_IN_LEGEND = 16
+_MOST_IN_LEGEND = len(CLASS_COLOURS) * len(_DASHES)  # no more can be told apart
 
 
 @dataclass(frozen=True)
@@ -77,8 +77,9 @@ def _curves(curves: list[_Curve], counts: np.ndarray, is_roc: bool) -> Figure:
     if is_roc or len(counts) == 2:
         axes.plot([0, 1], [0, 1] if is_roc else [support[1] / counts.sum()] * 2, ":", color=FAINT)
     if len(lines) <= _MOST_IN_LEGEND:
-        names = [short(name, 34) for name in lines]
+        names = told_apart(lines, 34)
         columns = max(1, min(4, 80 // (max(map(len, names)) + 6)))
+        figure.set_figheight(5 + 0.19 * max(0, -(-len(names) // columns) - 4))
         figure.legend(
             lines.values(), names, loc="outside lower center", ncols=columns, columnspacing=1, handlelength=1.5
         )
@@ -99,7 +100,7 @@ def draw_confusion(axes: Axes, counts: np.ndarray, classes: list[str]) -> None:
     axes.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1, rasterized=size > 30)
     axes.invert_yaxis()
     axes.spines[:].set_visible(False)
-    names = [short(name, 20) for name in classes]
+    names = told_apart(classes, 20)
     is_slanted = max(map(len, names)) * size > 45
     axes.set_xticks(range(size), names, rotation=40 * is_slanted, ha="right" if is_slanted else "center")
     axes.set_yticks(range(size), names, rotation=90 * (size == 2), va="center")

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from skinfold.report.figures.curves import draw_confusion
-from skinfold.report.figures.style import GRID, INK, WIDE, panels, short
+from skinfold.report.figures.style import GRID, INK, WIDE, panels, short, told_apart
 from skinfold.results.names import CV, TITLES
 from skinfold.results.types import Study
 from skinfold.stats.curves import confusion
@@ -29,7 +29,7 @@ def _whiskers(metrics: pd.DataFrame, colours: dict[str, str]) -> Figure:
             mean, spread = means.loc[model, metric], spreads.loc[model, metric]
             axes.errorbar(mean, place, xerr=spread, fmt="o", color=colours[model], capsize=3, markersize=5)
         axes.set(title=TITLES[metric], ylim=(-0.6, len(models) - 0.4))
-        axes.set_yticks(range(len(models)), [short(name, 34) for name in models])
+        axes.set_yticks(range(len(models)), told_apart(models, 34))
         axes.grid(axis="x", color=GRID)
     return figure
 
@@ -59,6 +59,6 @@ def _confusions(predictions: pd.DataFrame, classes: list[str]) -> Figure:
     figure, drawn = panels(len(models), 2.7)
     for axes, (model, rows) in zip(drawn, models, strict=True):
         labels, predicted = (pd.Index(classes).get_indexer(rows[column]) for column in ("label", "predicted"))
-        draw_confusion(axes, confusion(labels, predicted, 2), [short(name, 12) for name in classes])
+        draw_confusion(axes, confusion(labels, predicted, 2), told_apart(classes, 12))
         axes.set_title(short(str(model), 26))
     return figure

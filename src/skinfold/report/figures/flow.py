@@ -1,10 +1,12 @@
 """The diagram of where the images went, with counts."""
 
+import re
+
 import pandas as pd
 from matplotlib.figure import Figure
 
 from skinfold.errors import counted
-from skinfold.report.figures.style import FAINT, GREY, INK, WIDE, short
+from skinfold.report.figures.style import FAINT, GREY, INK, WIDE, short, told_apart
 from skinfold.report.sentences.audit import rejection_counts
 from skinfold.results.names import split_title
 from skinfold.results.types import Scores
@@ -53,7 +55,7 @@ def draw_flow(result: Scores) -> Figure:
             arrow((middle, (bottom + top) / 2), (middle + 0.1, (bottom + top) / 2))
             box(middle + 0.108, bottom + _GAP - 0.08, leaving, "left", FAINT)
     for number, lines in enumerate(ends):
-        x = middle + (number - (len(ends) - 1) / 2) * min(0.34, 0.8 / len(ends))
+        x = (number + 0.5) / len(ends) if len(ends) > 2 else middle + (number - (len(ends) - 1) / 2) * 0.34
         if not leaving:
             arrow((middle, bottom), (x, top := bottom + 2 * _GAP))
         box(x, top, lines)
@@ -62,8 +64,11 @@ def draw_flow(result: Scores) -> Figure:
 
 def _described(rows: pd.DataFrame, classes: list[str], unit: str) -> list[str]:
     counts = rows["label"].value_counts().reindex(classes, fill_value=0)
-    lines = [f"{short(name, 24)}: {count:,}" for name, count in counts.items()]
-    return [_counts(rows, unit), *(lines if len(lines) <= _MOST_LINES else [f"{len(lines)} classes"])]
+    lines = [f"{name}: {count:,}" for name, count in zip(told_apart(classes, 18), counts, strict=True)]
+    return [
+        *re.split(" (?=in )", _counts(rows, unit)),
+        *(lines if len(lines) <= _MOST_LINES else [f"{len(lines)} classes"]),
+    ]
 
 
 def _counts(rows: pd.DataFrame, unit: str = "image") -> str:

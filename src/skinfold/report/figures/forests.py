@@ -3,7 +3,7 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from skinfold.report.figures.style import FAINT, GREY, GRID, INK, WIDE, short
+from skinfold.report.figures.style import FAINT, GREY, GRID, INK, WIDE, short, told_apart
 from skinfold.results.names import TITLES
 from skinfold.results.types import Scores
 
@@ -13,7 +13,7 @@ _MOST_ROWS = 60
 def draw_ranking(result: Scores, colours: dict[str, str]) -> Figure:
     table = result.of_split(result.metrics).set_index(["metric", "model"])
     models = table.loc["auc"].loc[result.models, "value"].sort_values(ascending=False, kind="stable").index
-    looks = [(short(name, 36), colours[name], True) for name in models]
+    looks = [(shown, colours[name], True) for name, shown in zip(models, told_apart(models, 36), strict=True)]
     return _forest(result, {metric: table.loc[metric].loc[models] for metric in _metrics(result, "f1")}, looks)
 
 

@@ -2,7 +2,9 @@
 
 import io
 import warnings
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
+from itertools import takewhile
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
@@ -59,6 +61,22 @@ def short(name: str, most: int) -> str:
     """Long names often differ only at their ends."""
     flat, end = " ".join(name.split()), 2 * most // 5
     return flat if len(flat) <= most else f"{flat[: most - 1 - end]}…{flat[-end:]}"
+
+
+def told_apart(names: Iterable[str], most: int) -> list[str]:
+    """Each shortened, but where two would then be alike, what differs between them is kept."""
+    full = [" ".join(name.split()) for name in names]
+    found = [short(name, most) for name in full]
+
+    def distinct(name: str, cut: str) -> str:
+        alike = {other for other, own in zip(full, found, strict=True) if own == cut}
+        if len(alike) == 1:
+            return cut
+        shared = sum(1 for _ in takewhile(lambda letters: len(set(letters)) == 1, zip(*alike, strict=False)))
+        start = name.rfind(" ", 0, shared) + 1
+        return f"{name[: most // 3]}…{name[start:][:most]}"
+
+    return [distinct(name, cut) for name, cut in zip(full, found, strict=True)]
 
 
 def rendered(figure: Figure) -> tuple[bytes, bytes]:

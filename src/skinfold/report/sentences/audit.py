@@ -9,7 +9,7 @@ from skinfold.results.types import Audit, Results
 
 
 def audit_sentences(result: Audit, named: bool) -> list[str]:
-    """Unless `named`, sources go by numbers, since their names are the user's."""
+    """Unless `named`, sources go by numbers or --source-names, since their own names are the user's folders."""
     links = [*_links(result), *_crossings(result, source_names(result, named))]
     return [*links, *grouping_sentences(result, named), *_phash(result), *shortcut_sentences(result)]
 
@@ -17,7 +17,8 @@ def audit_sentences(result: Audit, named: bool) -> list[str]:
 def _links(result: Audit) -> Iterator[str]:
     kinds, totals = result.pairs["kind"].value_counts(), result.classes[["copies", "conflicts"]].sum()
     by_kind = f" ({', '.join(f'{count:,} {kind}' for kind, count in kinds.items())})" * bool(len(kinds))
-    if any((review := result.provenance.get("review", {})).values()):
+    review = result.provenance.get("review", {})
+    if any(map(review.get, ("accepted", "rejected", "added"))):
         made = kinds.sum() + review["rejected"] - review["added"]
         yield (
             f"The audit made {counted(made, 'link')} between matching images. "
@@ -84,7 +85,9 @@ def shortcut_sentences(result: Audit, only_telling: bool = False) -> Iterator[st
 
 
 def source_names(result: Audit, named: bool) -> dict[str, str]:
-    return {name: name if named else f"source {n}" for n, name in enumerate(result.provenance["sources"], 1)}
+    sources = list(result.provenance["sources"])
+    titles = sources if named else result.recipe.analysis.source_names
+    return dict(zip(sources, titles or [f"source {number}" for number in range(1, len(sources) + 1)], strict=True))
 
 
 def rejection_counts(rejected: pd.DataFrame) -> list[tuple[str, int]]:

@@ -59,6 +59,7 @@ def cautions(result: Results) -> Iterator[str]:
         yield SYNTHETIC
     if isinstance(result, Audit | ModelScores) and not result.recipe.audit.content:
         yield "The content audit was switched off, so edited copies of one photograph may be in both training and test."
+    yield from _revised(result)
     if not isinstance(result, Scores):
         return
     weights = result.recipe.weights if isinstance(result, ModelScores) else {}
@@ -79,6 +80,23 @@ def cautions(result: Results) -> Iterator[str]:
         yield external.UNCHECKED
     if not isinstance(result, ModelScores):
         yield from _imported_cautions(result)
+
+
+def _revised(result: Results) -> Iterator[str]:
+    relabelled, excluded = (result.provenance.get("review", {}).get(name, 0) for name in ("relabelled", "excluded"))
+    if not relabelled + excluded:
+        return
+    done = f"A review changed the label of {counted(relabelled, 'photograph')}, and left out {excluded:,}."
+    if isinstance(result, Study):
+        auc, accuracy = (
+            result.revised_labels.set_index(["metric", "labels"])["value"][name] for name in ("auc", "accuracy")
+        )
+        done += (
+            " Revising only the labels that a model disputes inflates its scores. On the original labels the AUC is "
+            f"{auc['original']:.3f} in place of {auc['revised']:.3f}, and the accuracy {accuracy['original']:.1%} "
+            f"in place of {accuracy['revised']:.1%}."
+        )
+    yield done
 
 
 def _imported_cautions(result: Scores) -> Iterator[str]:

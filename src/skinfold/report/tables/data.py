@@ -2,7 +2,7 @@
 
 from skinfold.report.formats import count, decimal
 from skinfold.report.sentences.audit import source_names
-from skinfold.report.tables.table import Cell, Table, interval
+from skinfold.report.tables.table import Cell, Table, estimates, interval
 from skinfold.results.names import LEAST_TO_SHOW, TITLES
 from skinfold.results.types import Audit, Scores, Study
 
@@ -61,6 +61,12 @@ def naive_split(study: Study) -> Table:
         rows.append([TITLES[row.Index], Cell(decimal(row.honest), style="clear"), decimal(row.naive), *gain])
     headings = ["The ensemble's", "Split by group (reported)", "Split by image (naive)", "Difference", "95% interval"]
     return Table("What leakage would have cost", headings, rows)
+
+
+def revised_labels(study: Study) -> Table:
+    metrics, by_labels = list(study.revised_labels["metric"].unique()), study.revised_labels.groupby("labels")
+    rows = [[f"The {name} labels", count(own["cases"].iloc[0]), *estimates(own, metrics)] for name, own in by_labels]
+    return Table("Before and after the review of labels", ["Scored on", study.cases_heading, *metrics], rows)
 
 
 def institutions(study: Study) -> Table:

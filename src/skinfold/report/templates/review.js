@@ -1,6 +1,6 @@
 "use strict";
 const byId = (id) => document.getElementById(id);
-const { study, images, links, thumbnails } = JSON.parse(byId("data").textContent);
+const { study, images, links, labels, classes, thumbnails } = JSON.parse(byId("data").textContent);
 const CLUSTERS_AT_ONCE = 24, LINKS_AT_FIRST = 3, LINKS_AT_ONCE = 60;
 const KINDS = {
   identical: "Identical pixels",
@@ -19,38 +19,40 @@ const FILTERS = {
 };
 
 // The browser keeps each decision under its own key until the study applies it, so that no tab or rerun loses one.
-const storageKey = (link) => `skinfold:${study}:${images[link.a].key}:${images[link.b].key}`;
+const subjects = [...links, ...labels];
+const sides = (subject) => (subject.key ? [subject, { path: "", key: "" }] : [images[subject.a], images[subject.b]]);
+const storageKey = (subject) => `skinfold:${study}:${sides(subject).map(({ key }) => key).join(":")}`;
 const redraws = new Map();
 
-function recall(link) {
-  try { link.own = JSON.parse(localStorage.getItem(storageKey(link))) ?? link.own; } catch { /* storage is switched off */ }
-  const own = link.own?.at > link.decided_at ? link.own : null;
-  link.decision = own?.decision ?? link.applied;
-  link.at = own?.at ?? link.decided_at;
-  link.state = !own ? (link.applied && "applied") : own.isSaved ? "saved, not yet applied" : "unsaved";
-  redraws.get(link)?.();
+function recall(subject) {
+  try { subject.own = JSON.parse(localStorage.getItem(storageKey(subject))) ?? subject.own; } catch { /* storage is switched off */ }
+  const own = subject.own?.at > subject.decided_at ? subject.own : null;
+  subject.decision = own?.decision ?? subject.applied;
+  subject.at = own?.at ?? subject.decided_at;
+  subject.state = !own ? (subject.applied && "applied") : own.isSaved ? "saved, not yet applied" : "unsaved";
+  redraws.get(subject)?.();
 }
 
-function remember(link, own) {
-  link.own = own;
-  try { localStorage.setItem(storageKey(link), JSON.stringify(own)); } catch { /* storage is switched off */ }
-  recall(link);
+function remember(subject, own) {
+  subject.own = own;
+  try { localStorage.setItem(storageKey(subject), JSON.stringify(own)); } catch { /* storage is switched off */ }
+  recall(subject);
 }
 
 function decide(chosen, decision) {
-  for (const link of chosen) {
-    const at = new Date(Math.max(Date.now(), Date.parse(link.at) + 1 || 0)).toISOString();
-    remember(link, { decision, at, isSaved: false });
+  for (const subject of chosen) {
+    const at = new Date(Math.max(Date.now(), Date.parse(subject.at) + 1 || 0)).toISOString();
+    remember(subject, { decision, at, isSaved: false });
   }
   showStatus();
 }
 
-for (const link of links) {
-  link.applied = link.decision;
-  recall(link);
+for (const subject of subjects) {
+  subject.applied = subject.decision;
+  recall(subject);
 }
 addEventListener("storage", () => {
-  links.forEach(recall);
+  subjects.forEach(recall);
   showStatus();
 });
 
@@ -72,9 +74,10 @@ function picture(row, region) {
   const out = own.length > 1 && element("button", { type: "button", class: "out" }, `Unlink this image (${own.length} links)`);
   if (out) out.onclick = () => decide(own, "reject");
   return element("figure", { title: image.path },
-    element("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": name },
-      element("image", { href, width, height, preserveAspectRatio: "none" }),
-      region && element("polygon", { points: region, transform: `scale(${width} ${height})` })),
+    element("button", { type: "button", class: "enlarge", "data-address": image.address, "aria-label": `Enlarge ${name}` },
+      element("svg", { viewBox: `0 0 ${width} ${height}`, "aria-hidden": true },
+        element("image", { href, width, height, preserveAspectRatio: "none" }),
+        region && element("polygon", { points: region, transform: `scale(${width} ${height})` }))),
     element("figcaption", {}, element("b", {}, name), [image.given_label, image.source, role].filter(Boolean).join(" · "), out));
 }
 
@@ -137,7 +140,7 @@ function showMore() {
 
 function showStatus() {
   const shown = byId("clusters").querySelectorAll(".link").length.toLocaleString("en");
-  const [decided, unsaved] = [(link) => link.decision, (link) => link.state === "unsaved"].map((test) => links.filter(test).length);
+  const [decided, unsaved] = [(link) => link.decision, (link) => link.state === "unsaved"].map((test) => subjects.filter(test).length);
   byId("status").textContent = `${shown} of ${count(order.length, "link")} shown · ${decided} decided · ${unsaved} unsaved`;
 }
 
@@ -150,7 +153,7 @@ function goTo(link) {
 }
 
 document.addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select")) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, select, dialog")) return;
   const here = event.target.closest(".link")?.link, key = event.key.toLowerCase(), place = order.indexOf(here);
   const decision = { a: "accept", r: "reject", u: "" }[key];
   if (here && here.kind !== "identical" && decision !== undefined) decide([here], decision);
@@ -175,12 +178,14 @@ function refresh() {
 }
 
 function save() {
-  const cell = (text) => `"${text.replaceAll('"', '""')}"`;
-  links.forEach(recall); // another tab may have decided more
-  const decided = links.filter((link) => link.at);
-  const rows = decided.map(({ a, b, decision, at }) =>
-    [images[a].path, images[b].path, decision || "undo", images[a].key, images[b].key, at].map(cell).join(","));
-  const csv = ["path_a,path_b,decision,key_a,key_b,decided_at", ...rows, ""].join("\n");
+  const cell = (text) => `"${text.replace(/^(?='*[=+\-@])(?![-+]?[\d.,]*$)/, "'").replaceAll('"', '""')}"`;
+  subjects.forEach(recall); // another tab may have decided more
+  const decided = subjects.filter(({ at }) => at);
+  const rows = decided.map((subject) => {
+    const [[a, b], [, decision, label]] = [sides(subject), subject.decision.match(/^([^:]*):?(.*)$/s)];
+    return [a.path, b.path, decision || "undo", a.key, b.key, subject.at, label].map(cell).join(",");
+  });
+  const csv = ["path_a,path_b,decision,key_a,key_b,decided_at,label", ...rows, ""].join("\n");
   for (const link of decided.filter(({ state }) => state === "unsaved")) remember(link, { ...link.own, isSaved: true });
   showStatus();
   element("a", { href: URL.createObjectURL(new Blob([csv], { type: "text/csv" })), download: "review.csv" }).click();
@@ -191,6 +196,18 @@ for (const [title, test] of Object.entries(FILTERS)) {
 }
 byId("filter").onchange = byId("search").oninput = refresh;
 byId("more").onclick = () => goTo(waiting[0][0]);
-byId("save").onclick = save;
+for (const button of document.querySelectorAll("#save, .save")) button.onclick = save;
+for (const label of labels) {
+  const fields = [...document.querySelectorAll(".revise")].filter(({ dataset }) => dataset.path === label.path).map((place) => {
+    const [choice, state] = [element("select", {}), element("em", {})];
+    choice.append(new Option("is as the data have it", ""), new Option("is in doubt: leave it out", "exclude"));
+    choice.append(...classes.map((name) => new Option(`should be ${name}`, `relabel:${name}`)));
+    choice.onchange = () => decide([label], choice.value);
+    place.append(choice, state);
+    return [choice, state];
+  });
+  redraws.set(label, () => fields.forEach(([choice, state]) => ([choice.value, state.textContent] = [label.decision, label.state])));
+  redraws.get(label)();
+}
 new IntersectionObserver(([seen]) => seen.isIntersecting && showMore(), { rootMargin: "600px" }).observe(byId("more"));
 refresh();

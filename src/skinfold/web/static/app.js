@@ -7,6 +7,7 @@ const fullName = (name) => (Object.hasOwn(takes.names, name) ? takes.names[name]
 const spelt = (name) => (fullName(name) === name ? name : `${fullName(name)} (${name})`);
 
 const AT_ONCE = 2;
+const SHOWN = /^image\/(jpeg|png|webp|gif|avif|bmp)$/; // by every browser
 const MOST_BARS = 7;
 const PATIENCE = 120_000; // ms
 const VERDICTS = { uncertain: "Uncertain", unlike: "No answer", unreadable: "Could not be read", failed: "Not answered yet" };
@@ -46,7 +47,7 @@ async function predict({ files, fields }, heatMaps) {
   await Promise.all(files.map((file) => file.slice(0, 1).arrayBuffer())).catch(() => {
     throw new Error("This is a folder, or a file that has gone. Open the folder and choose its photographs.");
   });
-  const answer = await ask(`predict?heat_maps=${heatMaps}`, { method: "POST", body });
+  const answer = await ask(`predict?heat_maps=${heatMaps}&previews=${!heatMaps && !SHOWN.test(files[0].type)}`, { method: "POST", body });
   if (answer.model !== (takes.id ??= answer.model)) {
     throw new Error("The server now has another model. Download these results, and then reload the page.");
   }
@@ -106,7 +107,7 @@ function queue(cases) {
     const entry = { files, fields, card, url: URL.createObjectURL(files[0]), state: "waiting" };
     const columns = fields.filter(([name, value]) => name !== "kinds" && value).map(([name, value]) => `${name}: ${value}`);
     $(".name", card).textContent = [files.map(({ name }) => name).join(", "), ...columns].join("; ");
-    $("img", card).onerror = (event) => (event.target.hidden = true); // few browsers show HEIC or TIFF
+    $("img", card).onerror = (event) => (event.target.hidden = true); // until the server's preview comes
     $("img", card).src = entry.url;
     $(".heat", card).onclick = () => toggleHeatMap(entry);
     return entry;
@@ -139,7 +140,8 @@ async function classify(entry) {
   entry.state = "running";
   running += 1;
   try {
-    const { results, csv } = await predict(entry, false);
+    const { results, csv, previews } = await predict(entry, false);
+    if (previews?.[0]) Object.assign($("img", entry.card), { src: (entry.preview = previews[0]), hidden: false });
     [header, entry.line] = csv;
     show(entry, results[0]);
     entry.state = "done";
@@ -196,7 +198,7 @@ async function toggleHeatMap(entry) {
     legend.textContent = "Drawing the heat map…";
     entry.heatMap ??= (await predict(entry, true)).results[0].heat_map;
     entry.isHot = !entry.isHot;
-    Object.assign(image, { src: entry.isHot ? entry.heatMap : entry.url, hidden: false });
+    Object.assign(image, { src: entry.isHot ? entry.heatMap : (entry.preview ?? entry.url), hidden: false });
     image.scrollIntoView({ block: "nearest" });
     button.textContent = entry.isHot ? "Hide the heat map" : "Show the heat map";
     legend.textContent = entry.isHot ? `Blurring the blue areas most lowers the score for “${entry.predicted}”.` : "";
@@ -263,6 +265,7 @@ try {
   showForm();
   limits = model.limits;
   $("#title").textContent = model.card.title;
+  $("#expects").textContent = model.card.sections["The pictures that it expects"]?.join(" ") ?? "";
   document.title = `${model.card.title} · skinfold`;
   $("#cautions").append(...model.card.cautions.map((text) => make("p", text, "caution")));
   if (model.referral.sentences.length) $("#cautions").append(make("p", model.referral.sentences.join(" "), "scope"));
