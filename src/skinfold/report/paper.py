@@ -81,6 +81,7 @@ def _latex(table: Table) -> str:
     return _PREAMBLE + "\n".join(
         [
             rf"{{\footnotesize\setlength{{\tabcolsep}}{{{gap}pt}}",
+            r"\LTleft=0pt plus 1fill minus 60pt \LTright=\LTleft",  # centred, even where the text is narrower
             r"\begin{longtable}{" + "".join("l" if prose else "r" for prose in is_prose) + "}",
             rf"\caption{{{caption.translate(_LATEX)}}} \\",
             *(rf"\toprule {line(header, True)} \midrule {end}" for end in (r"\endfirsthead", r"\endhead")),
