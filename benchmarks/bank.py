@@ -57,4 +57,4 @@ class Bank:
 
 
 def _extractor(network: str, views: int = 1, size: int = 224) -> Extractor:
-    return Extractor(find_backbone(NETWORKS[network], None), size, choose_device("auto", "auto"), Cache(), views)
+    return Extractor(find_backbone(NETWORKS[network], None), size, choose_device("auto", "fp32"), Cache(), views)

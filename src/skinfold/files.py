@@ -55,18 +55,30 @@ def write_json(path: Path, content: Any) -> None:
     write_atomic(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
 
 
-def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
-    """Save arrays as a safetensors file that carries its own checksum."""
+def to_bytes(arrays: Mapping[str, np.ndarray]) -> bytes:
+    """A safetensors file that carries its own checksum."""
     whole = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    write_atomic(path, safetensors.numpy.save({**whole, "crc32": np.array([_checksum(whole)])}))
+    return safetensors.numpy.save({**whole, "crc32": np.array([_checksum(whole)])})
+
+
+def from_bytes(content: bytes) -> Arrays | None:
+    """None if it is damaged."""
+    try:
+        arrays = safetensors.numpy.load(content)
+        return arrays if arrays.pop("crc32")[0] == _checksum(arrays) else None
+    except (KeyError, safetensors.SafetensorError):
+        return None
+
+
+def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    write_atomic(path, to_bytes(arrays))
 
 
 def read_arrays(path: Path) -> Arrays | None:
     """The arrays saved by `write_arrays`, or None if the file is missing or damaged."""
     try:
-        arrays = safetensors.numpy.load(path.read_bytes())
-        return arrays if arrays.pop("crc32")[0] == _checksum(arrays) else None
-    except (FileNotFoundError, KeyError, safetensors.SafetensorError):
+        return from_bytes(path.read_bytes())
+    except FileNotFoundError:
         return None
 
 

@@ -48,7 +48,7 @@ def test_bad_input_exits_2_with_one_message(dataset, tmp_path, arguments, messag
 def test_a_killed_run_resumes_to_the_same_predictions(study, dataset, tmp_path):
     out, environment = tmp_path / "run", os.environ | {"SKINFOLD_CACHE": str(tmp_path / "cache")}
     arguments = ["run", str(dataset), "--out", str(out), *TINY_FLAGS]
-    for watched, pattern in [(tmp_path, "cache/*/features-*/*/*"), (out, "models/fold-2/*.safetensors")]:
+    for watched, pattern in [(tmp_path, "cache/*/features-*/*.index"), (out, "models/fold-2/*.safetensors")]:
         with subprocess.Popen([*COMMAND, *arguments], env=environment, stdout=subprocess.DEVNULL) as process:
             while process.poll() is None and not any(watched.glob(pattern)):
                 time.sleep(0.005)

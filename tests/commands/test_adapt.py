@@ -36,7 +36,7 @@ def clinic(folder, counts, seed, cast=(1, 1, 1), **columns):
         save(Image.fromarray(tinted.astype(np.uint8)), folder / f"img{number}.jpg")
     numbers = np.arange(len(labels))
     table = pd.DataFrame({"image": [f"img{n}.jpg" for n in numbers], "label": labels})
-    table = table.assign(patient=[f"Zed{seed}x{n}" for n in numbers])
+    table = table.assign(patient=[f"Zedekiah{seed}x{n}" for n in numbers])
     table.assign(**{name: np.resize(values, len(labels)) for name, values in columns.items()}).to_csv(
         folder / "t.csv", index=False
     )
@@ -80,7 +80,7 @@ def test_the_adapted_model_is_better_on_further_images_and_its_report_says_so(ad
     assert after["refer"][truth.eq("melanoma")].mean() >= 0.8 and after["status"].eq("unlike").mean() <= 0.2
     text = adapted.report.read_text(encoding="utf-8")
     assert "is better here than the original" in text and "could not be checked" in text and "by skin type" in text
-    assert adapted.lead == "adapted" and "Zed" not in text and "img1" not in text
+    assert adapted.lead == "adapted" and "Zedekiah" not in text and "img1" not in text
     pd.testing.assert_frame_equal(skinfold.open_adaptation(adapted.folder).changes, adapted.changes, check_dtype=False)
 
 
@@ -129,7 +129,7 @@ def test_a_folds_labels_change_none_of_its_own_predictions(adapted, model, local
 
 def test_the_folder_holds_no_person_needs_no_torch_and_can_be_adapted_again(adapted, local, root):
     folder = shutil.copytree(adapted.folder / "model", root / "passed-on")
-    assert not any(b"Zed" in path.read_bytes() or b"img1.jpg" in path.read_bytes() for path in folder.iterdir())
+    assert not any(b"Zedekiah" in path.read_bytes() or b"img1.jpg" in path.read_bytes() for path in folder.iterdir())
     assert all(
         62 not in each.shape and 65 not in each.shape
         for each in load_file(folder / "correction-1.safetensors").values()

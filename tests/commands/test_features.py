@@ -66,7 +66,7 @@ def test_the_review_page_shows_similar_cases_and_a_map(study, page):
     first = page.locator(".similar").first
     expected = skinfold.similar(study.folder, first.get_attribute("data-path"), 4)
     shown = [each.get_attribute("title") for each in first.locator("li").all()]
-    assert len(shown) == 4 and len(set(shown) & set(expected["path"])) >= 3  # the study's features may be bf16
+    assert len(shown) == 4 and len(set(shown) & set(expected["path"])) >= 3
     page.select_option("#colouring", "fold")
     expect(page.locator("#key li")).to_have_count(5)
     x, y = (30 + index.places[7] * 1340) / 1400 * page.evaluate("dots.clientWidth")

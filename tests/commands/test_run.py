@@ -67,7 +67,7 @@ def test_saved_models_give_the_predictions_again(study):
     store = ImageStore(Cache())
     keys = [store.scan(study.folder / path).key for path in rows["path"]]
     extractors = [
-        Extractor(find_backbone(name, "random"), 64, choose_device("auto", "auto"), Cache()) for name in BACKBONES
+        Extractor(find_backbone(name, "random"), 64, choose_device("auto", "fp32"), Cache()) for name in BACKBONES
     ]
 
     def probabilities(fit):

@@ -11,6 +11,7 @@ from sklearn.metrics import balanced_accuracy_score, f1_score, recall_score
 
 import skinfold
 from skinfold import InputError
+from skinfold.leakage.reference_index import ReferenceIndex
 from skinfold.members.finetune.trainer import FineTuner
 
 TINTS = {"MEL": (1, 0.7, 0.7), "NV": (0.7, 1, 0.7), "BCC": (0.7, 0.7, 1), "DF": (1, 1, 1), "SCC": (1, 0.7, 0.8)}
@@ -200,3 +201,19 @@ def test_the_holdout_tested_the_bundle(ham):
     assert found["refer"].tolist() == referrals["refer"].tolist()
     assert found["status"].tolist() == ham.outcomes.query("split == 'holdout'")["status"].tolist()
     assert "The holdout tested this very model" in ham.report.read_text(encoding="utf-8")
+
+
+def test_overlap_needs_few_of_the_runs_frames_unless_its_index_is_lost(ham, clinic, tmp_path, monkeypatch):
+    read, frame, run = set(), ReferenceIndex.frame, shutil.copytree(ham.folder, tmp_path / "run")
+    monkeypatch.setattr(ReferenceIndex, "frame", lambda self, number: read.add(number) or frame(self, number))
+    monkeypatch.setenv("SKINFOLD_CACHE", str(tmp_path / "cache"))
+    few = write(
+        tmp_path / "few",
+        [("crop.png", Image.open(clinic / "crop.jpg"), "MEL", "a"), ("new.png", lesion(302, "NV"), "NV", "b")],
+    )
+    first = skinfold.validate(run, few, tmp_path / "first", quiet=True)
+    assert "ISIC_0000000.jpg" in by_name(first.rejected, "reason")["crop.png"] and 0 < len(read) < 40
+
+    next(run.rglob("search.safetensors")).unlink()
+    assert skinfold.validate(run, few, tmp_path / "again", quiet=True).rejected.equals(first.rejected)
+    assert len(read) == len(ReferenceIndex.load(run).keys)

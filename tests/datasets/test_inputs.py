@@ -117,7 +117,7 @@ def test_predict_gives_each_the_answer_of_its_twin(run, twins):
     ]:
         table = model.predict(given)
         is_twin = table["path"].str.contains("=")
-        pd.testing.assert_frame_equal(numbered(table[is_twin]).drop(columns="path"), expected)
+        pd.testing.assert_frame_equal(numbered(table[is_twin])[expected.columns], expected)
         assert len(table) - 27 == (len(BAD) + others) * bool(others)
 
 

@@ -148,7 +148,7 @@ def test_a_report_can_be_added_to_without_training_and_errors_are_explained_by_t
     assert fits == {f"fold-{fold}" for fold in surest["fold"]}
     page.goto(again.review.as_uri())
     cards = page.locator(".errors").first.locator(".error")
-    assert cards.count() == len(surest) > 0 and cards.locator("img").count() == 2 * len(surest)
+    assert cards.count() == len(surest) > 0 and cards.locator(".enlarge img").count() == 2 * len(surest)
     assert f"predicted {surest['predicted'].iloc[0]} ({surest['p_predicted'].iloc[0]:.3f})" in cards.first.inner_text()
 
 

@@ -1,6 +1,5 @@
 import io
 import struct
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -158,7 +157,7 @@ def test_each_file_is_decoded_once(tmp_path, monkeypatch):
 @pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data[:-9] + b"123456789", lambda data: b""])
 def test_a_damaged_cache_entry_is_made_again(scanned, damage):
     store, key = scanned
-    entry = next((store.cache.folder / "square-32").rglob(key))
+    entry = next((store.cache.folder / "square-32").glob("*.pack"))
     entry.write_bytes(damage(entry.read_bytes()))
     assert (store.get(square_view(32), key)["rgb"] == to_square(PICTURE, 32)).all()
 
@@ -188,15 +187,3 @@ def test_any_fault_in_a_codec_makes_only_that_file_unreadable(monkeypatch):
     monkeypatch.setattr(Image.Image, "convert", lambda *_: [][0])
     with pytest.raises(Unreadable, match="damaged image"):
         decode(data)
-
-
-def test_two_threads_may_cache_one_picture_where_an_open_file_cannot_be_replaced(tmp_path, monkeypatch):
-    def in_use(*_):
-        raise PermissionError(13, "Access is denied")
-
-    (cache := Cache(tmp_path)).put("facts", "same", {"a": np.ones(1)})
-    monkeypatch.setattr(Path, "replace", in_use)
-    cache.put("facts", "same", {"a": np.ones(1)})
-    assert cache.get("facts", "same")["a"] == 1 and not list(tmp_path.rglob("*.partial"))
-    with pytest.raises(PermissionError):
-        cache.put("facts", "another", {"a": np.ones(1)})

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -30,10 +31,10 @@ FINE_TUNING = [
 
 
 def results(folder):
-    """All but what holds a timing."""
+    """All but what holds a timing, and the id that keeps one folder's review apart from another's."""
     files = [*folder.glob("*.csv"), *folder.glob("share/*"), *folder.glob("model/*"), folder / "review.html"]
     assert not list(folder.rglob("*.partial")) and not list(folder.rglob("*.checkpoint"))
-    return {file.relative_to(folder): file.read_bytes() for file in files}
+    return {file.relative_to(folder): re.sub(rb'"study": "\w+"', b"", file.read_bytes()) for file in files}
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +65,7 @@ def test_a_disk_that_fills_or_ctrl_c_at_any_write_loses_nothing(data, whole, tmp
 
     monkeypatch.setenv("SKINFOLD_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(Path, "replace", replace)
-    for allowed in [30, 60, 25, *random.integers(1, 9, 5), 20, 10_000]:
+    for allowed in [3, 6, 5, *random.integers(1, 9, 5), 20, 10_000]:
         left[0] = allowed
         try:
             skinfold.run(data, tmp_path / "run", **MIXED)

@@ -52,8 +52,15 @@ def test_a_frozen_bundle_gives_the_probabilities_of_torch(study, model):
     assert table["predicted"].tolist() == [model.classes[each] for each in predicted]
 
 
+def test_a_study_computes_features_as_its_bundle_will_though_bf16_is_at_hand(study, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    for asked, used in {"auto": "fp32", "bf16": "bf16"}.items():
+        members = find_members(study.recipe.model_copy(update={"precision": asked}), "cpu", ImageStore(Cache()))
+        assert {each.extractor.device.precision for each in members} == {used}
+
+
 def test_the_accurate_recipes_bundle_gives_the_holdouts_probabilities(dataset, tmp_path):
-    settings = IDS_ONLY | {"precision": "fp32", "members.test_resnet.frozen_views": 3}
+    settings = IDS_ONLY | {"members.test_resnet.frozen_views": 3}
     study = skinfold.run(dataset, tmp_path / "run", **tiny(settings, recipe="accurate", folds=2, holdout=0.2))
     expected = study.tested("holdout").query("model == 'ensemble'")
     found = skinfold.load_model(study.folder).predict(expected["path"])

@@ -87,7 +87,7 @@ def plan(data: Data, out: str | Path | None = None, **keywords: Unpack[RunOption
 
 def _seconds_to_examine(originals: pd.DataFrame, recipe: Recipe, store: ImageStore) -> dict[str, float]:
     def uncached(view: View) -> int:
-        return sum(not store.cache.has(view.name, key) for key in originals["key"])
+        return len(store.cache.missing(view.name, originals["key"]))
 
     def seconds_each(*views: View) -> float:
         """The rows are in content order, so the first are a fair sample."""

@@ -18,6 +18,7 @@ PROBES = 4
 NEIGHBOURS = 9  # of each keypoint, itself included
 CROWDED_NEIGHBOURS = 40
 CANDIDATES = 12  # of each image
+ONE_WAY_EFFORT = 2
 LOOKALIKES = 3
 LEAST_LIKENESS = 0.85
 
@@ -37,6 +38,8 @@ class _Rows:
         return self.shape[0]
 
     def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
+        if not len(self):  # an empty file cannot be mapped
+            return np.zeros(self.shape, self._dtype)
         return np.array(np.memmap(self._path, self._dtype, "r", shape=self.shape)[rows])
 
 
@@ -49,61 +52,75 @@ def main(folder: Path) -> None:
     if is_again:
         groups, ignored = np.load(folder / "again.npz").values()
     wanted = np.load(folder / "wanted.npy")
-    found = [] if is_again else [_lookalikes(outlines)]
+    # A pair is usually found from both its images. Where only one of them is searched for, it is searched for harder.
+    effort = 1 if is_again or len(wanted) == len(outlines) else ONE_WAY_EFFORT
+    found = [] if is_again or not len(wanted) else [_lookalikes(outlines, wanted)]
     if len(owners) > DIMENSIONS:
         if not is_again:
             _index_keypoints(folder)
         vectors, hands = _Rows(folder / "vectors.bin", np.float16, DIMENSIONS), np.load(folder / "hands.npy")
-        index = faiss.deserialize_index(np.load(folder / "index.npy"))
+        index, earlier = faiss.deserialize_index(np.load(folder / "index.npy")), len(hands) - len(vectors)
+        if inverted := faiss.try_extract_index_ivf(index):
+            inverted.nprobe = PROBES * effort**2
         starts = np.searchsorted(owners, np.arange(len(groups) + 1))
         for at in range(0, len(wanted), _IMAGES_AT_ONCE):
             images = wanted[at : at + _IMAGES_AT_ONCE]
             rows = np.concatenate([np.arange(starts[image], starts[image + 1]) for image in images])
-            rows = rows[~ignored[rows]]
-            _, near = index.search(vectors[rows].astype(np.float32), CROWDED_NEIGHBOURS if is_again else NEIGHBOURS)
+            rows, neighbours = rows[~ignored[rows]], NEIGHBOURS * effort
+            queries = vectors[rows - earlier].astype(np.float32)
+            _, near = index.search(queries, CROWDED_NEIGHBOURS if is_again else neighbours)
             is_vote = (near >= 0) & ~ignored[near] & (groups[owners[near]] != groups[owners[rows], None])
-            is_vote &= is_vote.cumsum(axis=1) < NEIGHBOURS
+            is_vote &= is_vote.cumsum(axis=1) < neighbours
             ours, theirs = rows[is_vote.nonzero()[0]], near[is_vote]
-            found.append(_tally(ours, theirs, hands[ours] ^ hands[theirs], owners, points))
+            found.append(_tally(ours, theirs, hands[ours] ^ hands[theirs], owners, points, CANDIDATES * effort))
             print(len(images), flush=True)
     np.save(folder / "found.npy", np.concatenate([np.zeros((0, 4), np.int64), *found]))
 
 
 def _index_keypoints(folder: Path) -> None:
-    descriptors = _Rows(folder / "descriptors.bin", np.uint8, 128)
-    sample = _sample(descriptors, 100_000).astype(np.float32)
-    # Each descriptor is turned to one handedness, so that mirrored copies match at no extra cost. The direction
-    # in which descriptors differ most from their mirror images is the one that noise flips least often.
-    odd = sample - sample[:, MIRRORED]
-    hand = np.linalg.eigh(odd.T @ odd)[1][:, -1]
-
-    def one_handed(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        is_left = rows @ hand < 0
-        rows[is_left] = rows[is_left][:, MIRRORED]
-        return rows, is_left
-
-    sample = one_handed(sample)[0]
-    mean = sample.mean(axis=0)
-    variances, axes = np.linalg.eigh(np.cov(sample.T))
-    half_whiten = (axes[:, -DIMENSIONS:] / (variances[-DIMENSIONS:].clip(0) + 1) ** 0.25).astype(np.float32)
+    """Builds the index, or adds to the one that is there."""
+    descriptors, is_begun = _Rows(folder / "descriptors.bin", np.uint8, 128), (folder / "index.npy").exists()
+    if not is_begun:
+        np.save(folder / "projection.npy", _projection(_sample(descriptors, 100_000).astype(np.float32)))
+    projection = np.load(folder / "projection.npy")
+    hand, mean, half_whiten = projection[:, 0].copy(), projection[:, 1].copy(), projection[:, 2:].copy()
 
     def project(start: int) -> tuple[np.ndarray, np.ndarray]:
-        rows, is_left = one_handed(descriptors[start : start + 16384].astype(np.float32))
+        rows, is_left = _one_handed(descriptors[start : start + 16384].astype(np.float32), hand)
         vectors = (rows - mean) @ half_whiten
         faiss.normalize_L2(vectors)
         return vectors.astype(np.float16), is_left
 
-    hands = []
+    hands = [np.load(folder / "hands.npy")] if is_begun else []
     with (folder / "vectors.bin").open("wb") as file:
         for part, is_left in in_threads(project, range(0, len(descriptors), 16384)):
             file.write(part.tobytes())
             hands.append(is_left)
     np.save(folder / "hands.npy", np.concatenate(hands))
     vectors = _Rows(folder / "vectors.bin", np.float16, DIMENSIONS)
-    np.save(folder / "index.npy", faiss.serialize_index(_build(vectors, PROBES, is_coded=True)))
+    index = faiss.deserialize_index(np.load(folder / "index.npy")) if is_begun else _empty(vectors, PROBES, True)
+    np.save(folder / "index.npy", faiss.serialize_index(_filled(index, vectors)))
 
 
-def _build(vectors: np.ndarray | _Rows, probes: int, is_coded: bool) -> faiss.Index:
+def _projection(sample: np.ndarray) -> np.ndarray:
+    """As columns: the direction of handedness, the mean, and the axes that half-whiten."""
+    # Each descriptor is turned to one handedness, so that mirrored copies match at no extra cost. The direction
+    # in which descriptors differ most from their mirror images is the one that noise flips least often.
+    odd = sample - sample[:, MIRRORED]
+    hand = np.linalg.eigh(odd.T @ odd)[1][:, -1]
+    sample = _one_handed(sample, hand)[0]
+    variances, axes = np.linalg.eigh(np.cov(sample.T))
+    half_whiten = axes[:, -DIMENSIONS:] / (variances[-DIMENSIONS:].clip(0) + 1) ** 0.25
+    return np.column_stack([hand, sample.mean(axis=0), half_whiten]).astype(np.float32)
+
+
+def _one_handed(rows: np.ndarray, hand: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    is_left = rows @ hand < 0
+    rows[is_left] = rows[is_left][:, MIRRORED]
+    return rows, is_left
+
+
+def _empty(vectors: np.ndarray | _Rows, probes: int, is_coded: bool) -> faiss.Index:
     """Inverted lists, found through a graph of their centres so that the cost a vector hardly grows with size."""
     size, lists = vectors.shape[1], int(2 * np.sqrt(len(vectors)))
     index: faiss.Index = faiss.IndexFlatL2(size)
@@ -124,6 +141,10 @@ def _build(vectors: np.ndarray | _Rows, probes: int, is_coded: bool) -> faiss.In
         inverted.nprobe = probes
         inverted.train(sample)
         index = inverted
+    return index
+
+
+def _filled(index: faiss.Index, vectors: np.ndarray | _Rows) -> faiss.Index:
     for start in range(0, len(vectors), 2**18):
         index.add(vectors[start : start + 2**18].astype(np.float32))
     return index
@@ -135,7 +156,7 @@ def _sample(rows: np.ndarray | _Rows, most: int) -> np.ndarray:
 
 
 def _tally(
-    ours: np.ndarray, theirs: np.ndarray, mirror: np.ndarray, owners: np.ndarray, points: np.ndarray
+    ours: np.ndarray, theirs: np.ndarray, mirror: np.ndarray, owners: np.ndarray, points: np.ndarray, most: int
 ) -> np.ndarray:
     """Rows of (image, candidate, mirrored, votes): the best candidates, by pairs of votes that agree."""
     pair = (owners[ours].astype(np.int64) << 32) | (owners[theirs].astype(np.int64) << 1) | mirror
@@ -152,21 +173,21 @@ def _tally(
     pairs, votes = pairs[order], votes[order]
     images = pairs >> 32
     rank = np.arange(len(pairs)) - np.searchsorted(images, images)
-    return np.stack([images, (pairs & 0xFFFFFFFF) >> 1, pairs & 1, votes], axis=1)[rank < CANDIDATES]
+    return np.stack([images, (pairs & 0xFFFFFFFF) >> 1, pairs & 1, votes], axis=1)[rank < most]
 
 
-def _lookalikes(outlines: np.ndarray) -> np.ndarray:
+def _lookalikes(outlines: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """Rows of (image, candidate, turn, 0), where `outlines` is images x 8 turns x dimensions."""
+    index, outlines = _filled(_empty(outlines[:, 0], 2 * PROBES, False), outlines[:, 0]), outlines[wanted]
     count, turns, _ = outlines.shape
-    index = _build(outlines[:, 0], 2 * PROBES, is_coded=False)
     distances, near = index.search(outlines.reshape(count * turns, -1).astype(np.float32), LOOKALIKES + 1)
     distances, near = distances.reshape(count, -1), near.reshape(count, -1)
     is_blank = np.abs(outlines[:, 0]).sum(axis=1, keepdims=True) < 0.5
-    distances[(near == np.arange(count)[:, None]) | (near < 0) | is_blank] = np.inf
+    distances[(near == wanted[:, None]) | (near < 0) | is_blank] = np.inf
     best = np.argsort(distances, axis=1, kind="stable")[:, :LOOKALIKES]
     images, ranks = np.nonzero(np.take_along_axis(distances, best, axis=1) < 2 * (1 - LEAST_LIKENESS))
     slots = best[images, ranks]
-    return np.stack([images, near[images, slots], slots // (LOOKALIKES + 1), 0 * slots], axis=1)
+    return np.stack([wanted[images], near[images, slots], slots // (LOOKALIKES + 1), 0 * slots], axis=1)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """The content audit: search for candidates, check each, and search again past what crowded the first search."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
+from importlib.metadata import version
 from pathlib import Path
 
 import cv2
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from skinfold.cache import Cache
 from skinfold.files import Arrays, Record, digest, read_arrays
 from skinfold.images.store import ImageStore
 from skinfold.leakage import groups
@@ -50,17 +52,39 @@ def find_content_links(
     def search() -> Arrays:
         found = store.cache.get("links", inputs)
         if found is None:
-            found = find_links(lambda n: as_frame(store.get(FRAME, keys[n])), len(keys), progress)
+            keep_index = partial(store.cache.put, "search", index_key(keys))
+            found = find_links(lambda n: as_frame(store.get(FRAME, keys[n])), len(keys), progress, keep=keep_index)
             store.cache.put("links", inputs, found)
         return found
 
     return as_table(Record(saved_at, inputs).kept(search), rows)
 
 
-def find_links(load: Callable[[int], Frame], count: int, progress: Progress, known: Sequence[int] = ()) -> Arrays:
+def index_key(keys: list[str]) -> str:
+    return digest(keys, METHOD, version("faiss-cpu"))
+
+
+def cached_index(keys: list[str], load: Callable[[int], Frame], cache: Cache) -> Arrays:
+    """The search's index of these frames, which their audit has usually left in the cache."""
+    if not (index := cache.get("search", key := index_key(keys))):
+        with scratch_folder() as scratch:
+            index = Search(scratch, map(load, range(len(keys))), Progress(quiet=True)).index()
+        cache.put("search", key, index)
+    return index
+
+
+def find_links(
+    load: Callable[[int], Frame],
+    count: int,
+    progress: Progress,
+    known: Sequence[int] = (),
+    index: Arrays | None = None,
+    keep: Callable[[Arrays], None] | None = None,
+) -> Arrays:
     """Links among `count` frames: `pairs` of their numbers, `kinds` (positions in KINDS), `scores` and `regions`.
 
-    `known` has the group numbers of the first frames, if they were audited before. No two of those are compared.
+    `known` has the group numbers of the first frames, if they were audited before. Only the others are searched for,
+    and given the `index` of those first frames, only the others are indexed. `keep` is handed the index of them all.
     """
     frame = lru_cache(256)(load)
     links: dict[tuple[int, int], tuple[int, Evidence]] = {}
@@ -73,8 +97,10 @@ def find_links(load: Callable[[int], Frame], count: int, progress: Progress, kno
 
     if count > 1:
         with scratch_folder() as scratch:
-            search = Search(scratch, map(load, range(count)), progress)
-            first = [each for each in _merged(search.candidates()) if each.b >= len(known)]
+            search = Search(scratch, map(load, range(len(known) if index else 0, count)), progress, index)
+            first = _merged(search.candidates(np.arange(len(known), count)))
+            if keep:
+                keep(search.index())
             evidence = _check(first, frame, "Checking candidate pairs", progress)
             overlays = find_overlays(evidence)
             link(evidence, overlays)
@@ -83,10 +109,11 @@ def find_links(load: Callable[[int], Frame], count: int, progress: Progress, kno
             edges = [*links, *((firsts.setdefault(number, n), n) for n, number in enumerate(known))]
             group = groups.components(count, *np.reshape(edges, (-1, 2)).T)
             crowded = np.flatnonzero(np.bincount(group)[group] >= _CROWD)
-            second = _merged(search.beyond(group, np.union1d(crowded, list(overlays)).astype(int), overlays))
+            wanted = np.union1d(crowded, list(overlays)).astype(int)
+            second = _merged(search.beyond(group, wanted[wanted >= len(known)], overlays))
             misled = {(each.a, each.b) for each in evidence if rests_on_overlay(each, overlays)}
             settled = {each for each in first if (each.a, each.b) not in misled}
-            unsettled = [each for each in second if each not in settled and each.b >= len(known)]
+            unsettled = [each for each in second if each not in settled]
             bare = lru_cache(256)(lambda n: frame(n).without(overlays[n]) if n in overlays else frame(n))
             more = _check(unsettled, bare, "Checking more pairs", progress)
             link(more, find_overlays(evidence + more))

@@ -62,7 +62,8 @@ def shared_content(
 
     def search() -> Arrays:
         settled = pd.factorize(np.array(seen.groups)[seen.searched])[0].tolist()
-        return links.find_links(frame, known + len(keys), progress, settled)
+        index = seen.search_index(store.cache) if known >= len(keys) else None  # a small one suits few more frames
+        return links.find_links(frame, known + len(keys), progress, settled, index)
 
     arrays = Record(saved_at, digest(seen.keys, keys, links.METHOD)).kept(search)
     # The run's rows are numbered downwards from -1, to tell them from ours.

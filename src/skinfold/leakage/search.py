@@ -14,11 +14,14 @@ import numpy as np
 from scipy.fft import dctn
 
 from skinfold.errors import InputError
+from skinfold.files import Arrays
 from skinfold.leakage.features import Frame
 from skinfold.progress import Progress
 from skinfold.threads import raise_if_abandoned
 
 INDEXED_KEYPOINTS = 260
+
+_BUILT = {"projection", "hands", "index"}  # by the search's process
 
 
 class Candidate(NamedTuple):
@@ -46,23 +49,37 @@ def scratch_folder() -> Iterator[Path]:
 
 
 class Search:
-    """An index of frames, kept in the scratch `folder`."""
+    """An index of frames, kept in the scratch `folder`. They follow those of an `earlier` search's `index()`."""
 
-    def __init__(self, folder: Path, frames: Iterable[Frame], progress: Progress) -> None:
+    def __init__(
+        self, folder: Path, frames: Iterable[Frame], progress: Progress, earlier: Arrays | None = None
+    ) -> None:
         self._folder, self._progress = folder, progress
         counts, outlines = [], []
         with (folder / "descriptors.bin").open("wb") as descriptors, (folder / "points.bin").open("wb") as points:
+            if earlier:
+                counts, outlines = earlier["counts"].tolist(), list(earlier["outlines"])
+                points.write(earlier["points"].data)
+                for name in earlier.keys() & _BUILT:
+                    np.save(folder / f"{name}.npy", earlier[name])
             for frame in frames:
                 descriptors.write(frame.descriptors[:INDEXED_KEYPOINTS].tobytes())
                 points.write(frame.points[:INDEXED_KEYPOINTS].tobytes())
                 counts.append(min(len(frame.points), INDEXED_KEYPOINTS))
                 outlines.append(_outline(frame.grey))
-        self._count, self._starts = len(counts), np.cumsum([0, *counts])
-        np.save(folder / "owners.npy", np.repeat(np.arange(self._count, dtype=np.int32), counts))
+        self._starts = np.cumsum([0, *counts])
+        np.save(folder / "owners.npy", np.repeat(np.arange(len(counts), dtype=np.int32), counts))
         np.save(folder / "outlines.npy", np.stack(outlines))
 
-    def candidates(self) -> list[Candidate]:
-        return self._run("Searching for related images", np.arange(self._count))
+    def candidates(self, wanted: np.ndarray) -> list[Candidate]:
+        return self._run("Searching for related images", wanted)
+
+    def index(self) -> Arrays:
+        """All that a later search needs of these frames."""
+        if not (self._folder / "found.npy").exists():
+            self.candidates(np.arange(0))
+        saved = {path.stem: np.load(path) for path in self._folder.glob("*.npy") if path.stem in {*_BUILT, "outlines"}}
+        return saved | {"counts": np.diff(self._starts), "points": np.fromfile(self._folder / "points.bin", np.float32)}
 
     def beyond(self, groups: np.ndarray, wanted: np.ndarray, overlays: dict[int, np.ndarray]) -> list[Candidate]:
         """The wanted images' candidates, ignoring what may have crowded them out: their group, and overlays."""

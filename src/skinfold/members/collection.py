@@ -157,7 +157,10 @@ def find_members(
 
     for package in ("frozen", "finetune"):
         import_module(f"skinfold.members.{package}.member")
-    context, members = Context(recipe, choose_device(device, recipe.precision), store, download, trained_with), []
+    chosen = choose_device(device, recipe.precision)
+    if recipe.precision == "auto" and not (recipe.fine_tuned and chosen.is_cuda):
+        chosen = replace(chosen, precision="fp32")  # as the model folder is, so that what ships is what was tested
+    context, members = Context(recipe, chosen, store, download, trained_with), []
     for name in recipe.backbones:
         if (learner := recipe.member(name).learner) not in Member.kinds:
             raise InputError(f'There is no learner "{learner}". {nearest(learner, Member.kinds)}')

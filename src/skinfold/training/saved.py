@@ -28,7 +28,9 @@ def members_of_run(study: Study, recipe: Recipe, device: str, store: ImageStore)
     """A finished run's members, or else why today's libraries and weights cannot give them."""
     from skinfold.members.device import choose_device  # torch is slow to import
 
-    choose_device(device, recipe.precision)  # a mistyped device is the user's to fix
+    fastest = choose_device(device, recipe.precision).precision  # a mistyped device is the user's to fix
+    if fastest == study.provenance["hardware"]["precision"]:  # its heads were trained on such features
+        recipe = recipe.model_copy(update={"precision": fastest})
     bundle, saved, final = Bundle(study.folder / FOLDER), SavedFits(study.folder), study.provenance["final_model"]
     graphs = {each.name: bundle.read(each.network) for each in bundle.intact_members() or ()}
     try:

@@ -38,7 +38,7 @@ class Extractor(Portable):
         self.may_use_graph, self._not_exported = True, ""
 
     def missing(self, keys: Sequence[str]) -> list[str]:
-        return [key for key in dict.fromkeys(keys) if not self._cache.has(self.kind, key)]
+        return self._cache.missing(self.kind, dict.fromkeys(keys))
 
     def extract(self, store: ImageStore, keys: Sequence[str]) -> Iterator[np.ndarray]:
         """Each image's features, as views x width, as they go into the cache."""
