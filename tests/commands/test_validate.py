@@ -212,8 +212,8 @@ def test_overlap_needs_few_of_the_runs_frames_unless_its_index_is_lost(ham, clin
         [("crop.png", Image.open(clinic / "crop.jpg"), "MEL", "a"), ("new.png", lesion(302, "NV"), "NV", "b")],
     )
     first = skinfold.validate(run, few, tmp_path / "first", quiet=True)
-    assert "ISIC_0000000.jpg" in by_name(first.rejected, "reason")["crop.png"] and 0 < len(read) < 40
+    assert first.overlap["run_path"].str.endswith("ISIC_0000000.jpg").tolist() == [True] and 0 < len(read) < 40
 
     next(run.rglob("search.safetensors")).unlink()
-    assert skinfold.validate(run, few, tmp_path / "again", quiet=True).rejected.equals(first.rejected)
+    assert skinfold.validate(run, few, tmp_path / "again", quiet=True).overlap.equals(first.overlap)
     assert len(read) == len(ReferenceIndex.load(run).keys)
