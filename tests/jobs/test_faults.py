@@ -115,6 +115,10 @@ def started(dataset, root, flags, **options):
     return subprocess.Popen(command, env=os.environ | {"SKINFOLD_CACHE": str(root / "cache")}, **options)
 
 
+def bytes_in(cache):
+    return sum(pack.stat().st_size for pack in cache.rglob("*.pack"))
+
+
 def files_in(folder):
     return sum(len(names) for _, _, names in os.walk(folder))
 
@@ -131,12 +135,12 @@ def real(request, dataset, tmp_path_factory):
 def test_twenty_kills_at_random_moments(real, dataset, tmp_path):
     """Each comes a random moment after the cache, or the run's folder, has grown to a random size."""
     (flags, undisturbed), random = real, np.random.default_rng(0)
-    early = np.sort(random.integers(files_in(undisturbed / "cache") - 30, size=6))
+    early = np.sort(random.uniform(0, 0.8, 6) * bytes_in(undisturbed / "cache"))
     late = np.sort(random.uniform(0, 0.9, 14) ** 3 * files_in(undisturbed / "run"))  # training writes the first few
     for watched, size in [*(("cache", each) for each in early), *(("run", each) for each in late)]:
         with started(dataset, tmp_path, flags) as process:
             time.sleep(random.uniform(0, 8))
-            while process.poll() is None and files_in(tmp_path / watched) < size:
+            while process.poll() is None and (bytes_in if watched == "cache" else files_in)(tmp_path / watched) < size:
                 time.sleep(0.002)
             time.sleep(random.uniform(0, 0.05))
             assert process.poll() is None
