@@ -10,6 +10,7 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -272,6 +273,19 @@ def test_stalled_uploads_hold_up_nobody(url, photos):
     assert not select.select(stalled, [], [], 0)[0]  # they are all still waiting
     for each in stalled:
         each.close()
+
+
+def test_ctrl_c_waits_for_neither_heat_maps_nor_a_stalled_upload(study, photos):
+    body = (PART + content(photos.query("status != 'unlike'")["path"].iloc[0]) + b"\r\n") * 64 + b"--x--\r\n"
+    with ExitStack() as clients:
+        with served(study) as (url, _):
+            url = url.rstrip("/")
+            working = clients.enter_context(started(url, body, len(body), "?heat_maps=true"))
+            stalled = clients.enter_context(started(url, body[:100], len(body)))
+            assert requests.get(f"{url}/model").ok
+        for client in (working, stalled):
+            with suppress(ConnectionResetError):
+                assert client.recv(100) == b""
 
 
 def test_work_stops_when_its_client_leaves(study, photos, monkeypatch):

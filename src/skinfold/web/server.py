@@ -15,6 +15,14 @@ from skinfold.web.app import create_app
 from skinfold.web.guards import is_loopback
 
 
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """uvicorn would wait for each request. One that loses its connection stops at once."""
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
+        await super().shutdown(sockets)
+
+
 def serve(run: str | Path, port: int = 8000, host: str = "127.0.0.1", token: str | None = None) -> None:
     """Serve a model until Ctrl-C. Any address but loopback needs a token, and gets a random one if none is given."""
     if token is not None and not re.fullmatch(r"[\w.~-]{16,}", token, re.ASCII):
@@ -31,7 +39,7 @@ def serve(run: str | Path, port: int = 8000, host: str = "127.0.0.1", token: str
         print(f"Open http://{name}:{port}/{f'#token={token}' if token else ''}  (Ctrl-C stops)", flush=True)
         if not is_loopback(address):
             print("Images and the token cross the network unencrypted. Use a network that you trust.", flush=True)
-        _run(uvicorn.Server(config), listener)
+        _run(_Server(config), listener)
 
 
 def _run(server: uvicorn.Server, listener: socket.socket) -> None:
