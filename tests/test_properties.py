@@ -53,7 +53,7 @@ def test_a_group_is_exactly_what_ids_and_links_connect(ids, pairs):
 @given(each_image(st.sampled_from("aab")), each_image(st.integers(1, 4)), links)
 def test_copies_leave_their_largest_as_the_one_original_unless_labels_differ(labels, widths, pairs):
     images, linked = frames([[]] * COUNT, pairs, label=labels, width=widths)
-    images["role"] = groups.assign_roles(images, linked)
+    images["role"] = groups.assign_roles(images.assign(photograph=groups.photograph_numbers(images, linked)))
     for same in reachable(pair[:2] for pair in pairs if pair[2] == "copy"):
         copies = images[same]
         if copies["label"].nunique() > 1:

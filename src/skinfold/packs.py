@@ -37,13 +37,11 @@ class Packs:
 
     def has(self, key: str) -> bool:
         """It may overlook what another writer has only just finished."""
-        if _hash(key) not in self._places and time.monotonic() >= self._next_look:
-            self._look()
-        return _hash(key) in self._places
+        return self._place(_hash(key)) is not None
 
     def get(self, key: str) -> Arrays | None:
         """The entry, or None if it is missing or damaged."""
-        if not (self.has(key) and (place := self._places.get(hashed := _hash(key)))):
+        if not (place := self._place(hashed := _hash(key))):
             return None
         name, offset, length = place
         try:
@@ -71,6 +69,11 @@ class Packs:
                     error.filename = str(self.folder)
                 raise
             self._places[hashed] = name, *place
+
+    def _place(self, hashed: bytes) -> tuple[str, int, int] | None:
+        if hashed not in self._places and time.monotonic() >= self._next_look:
+            self._look()
+        return self._places.get(hashed)
 
     def _look(self) -> None:
         with self._lock:

@@ -73,12 +73,11 @@ def photograph_numbers(images: pd.DataFrame, pairs: pd.DataFrame) -> np.ndarray:
     return components(len(images), same["a"], same["b"])
 
 
-def assign_roles(images: pd.DataFrame, pairs: pd.DataFrame) -> np.ndarray:
+def assign_roles(images: pd.DataFrame) -> np.ndarray:
     """Of the copies of a photograph the largest is the original. If their labels conflict, none is."""
-    augmented = images["augmented"].to_numpy()
-    photograph = photograph_numbers(images, pairs)
+    augmented, photograph = images["augmented"].to_numpy(), images["photograph"].to_numpy()
     roles = np.where(augmented, AUGMENTED, ORIGINAL).astype(object)
-    repeated = images.assign(photograph=photograph, area=-images["width"] * images["height"])
+    repeated = images.assign(area=-images["width"] * images["height"])
     repeated = repeated[np.bincount(photograph)[photograph] > 1]
     for _, copies in repeated.groupby("photograph"):
         distinct = copies.drop_duplicates(["label", "any_but"]).index.to_numpy()

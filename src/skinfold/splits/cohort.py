@@ -151,8 +151,8 @@ def form_cohort(
     manifest.notes += notes
     images["group"] = groups.name_groups(images, cohort.pairs)
     images["photograph"] = groups.photograph_numbers(images, cohort.pairs)
-    images["role"] = groups.assign_roles(images, cohort.pairs)
-    unrevised = choose_leads(images, cohort.spec, recipe.referral.malignant)
+    images["role"] = groups.assign_roles(images)
+    as_given = images
     images = cohort.images = choose_leads(_revised(cohort, review), cohort.spec, recipe.referral.malignant)
     cohort.source_titles = source_titles(len(manifest.sources), recipe.analysis.source_names)
 
@@ -170,6 +170,7 @@ def form_cohort(
     kept = pd.Series(earlier.folds if earlier else pd.NA, images.index, "Int64")
     images["fold"] = cohort_folds(images, recipe, kept, manifest.notes)
     if images["revision"].ne("").any():
+        unrevised = choose_leads(as_given, cohort.spec, recipe.referral.malignant)
         cohort.unrevised = replace(cohort, images=unrevised.assign(fold=images["fold"].fillna(kept)))
     return cohort
 
@@ -202,5 +203,5 @@ def _revised(cohort: Cohort, review: pd.DataFrame) -> pd.DataFrame:
     images["any_but"] = images["any_but"].mask(is_changed, "")
     by_ids = groups.tied_by_ids(images)  # an augmented file may be of a revised photograph
     is_stale = images["augmented"] & np.isin(by_ids, by_ids[images["revision"].ne("")])
-    roles = pd.Series(groups.assign_roles(images, cohort.pairs), images.index)
+    roles = pd.Series(groups.assign_roles(images), images.index)
     return images.assign(role=roles.mask(images["revision"].eq(EXCLUDE) | is_stale, groups.EXCLUDED))
