@@ -1,3 +1,4 @@
+import errno
 import pickle
 import shutil
 import subprocess
@@ -64,6 +65,25 @@ def test_a_file_cut_anywhere_gives_right_entries_or_none_and_is_mended(tmp_path,
         for number in lost:
             packs.put(str(number), entry(number))
         assert [Packs(folder).get(str(number))["a"][0] for number in range(3)] == [0, 1, 2]
+
+
+def test_a_disk_that_fills_within_a_record_is_named_and_spoils_no_other_entry(tmp_path, monkeypatch):
+    def filling(path, mode):
+        if path.endswith(".index"):
+            with open(path, mode) as index:
+                index.write(b"half")
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return open(path, mode)
+
+    (packs := Packs(tmp_path)).put("before", entry(1))
+    with monkeypatch.context() as patch:
+        patch.setattr("skinfold.packs.open", filling, raising=False)
+        with pytest.raises(OSError, match="No space left") as refusal:
+            packs.put("lost", entry(2))
+    packs.put("after", entry(3))
+    again = Packs(tmp_path)
+    assert refusal.value.filename == str(tmp_path) and again.get("lost") is None
+    assert [again.get(key)["a"][0] for key in ("before", "after")] == [1, 3]
 
 
 def test_after_the_folder_is_deleted_no_key_gets_another_keys_entry(tmp_path):
