@@ -16,6 +16,7 @@ from skinfold.datasets.scan import scan_manifest
 from skinfold.decisions.adaptation import Local
 from skinfold.leakage.groups import tied_by_ids
 from skinfold.options import AdaptOptions
+from skinfold.pool import Pool
 from skinfold.training.saved import apply_graphs
 
 
@@ -38,7 +39,7 @@ class Clinic:
         is_wanted = images["label"].isin(model.classes) & ~images["augmented"]
         manifest.images = images[is_wanted & (attributes(images)["image_type"].eq(kind) if kind else True)]
         manifest.images = manifest.images.reset_index(drop=True)
-        scan_manifest(manifest, request.store, [], request.progress)
+        scan_manifest(manifest, request.store, [], Pool(request.progress))
         images = manifest.images
         tested, features = apply_graphs(model, images, images.assign(row=images.index), request.store, request.progress)
         local = Local(

@@ -15,7 +15,7 @@ import skinfold
 from skinfold.cache import Cache
 from skinfold.leakage.links import cached_index, find_links
 from skinfold.leakage.reference_index import ReferenceIndex
-from skinfold.progress import Progress
+from skinfold.pool import Pool
 
 HELD_BACK = 456
 
@@ -29,7 +29,7 @@ def recall(run: Path, work: Path) -> None:
     order = np.concatenate([known := lesions.index.difference(new), new])
     index = cached_index([seen.keys[n] for n in known], lambda n: seen.frame(known[n]), Cache(work / "index"))
     start, groups = time.perf_counter(), pd.factorize(lesions[known])[0].tolist()
-    links = find_links(lambda n: seen.frame(order[n]), len(order), Progress(quiet=True), groups, index)
+    links = find_links(lambda n: seen.frame(order[n]), len(order), Pool(), groups, index)
     print(f"The search took {time.perf_counter() - start:.1f} s.")
     audited = study.pairs[["path_a", "path_b"]].apply(pd.Index(paths).get_indexer).to_numpy()
     for name, pairs in {"validate": order[links["pairs"]], "audit": audited[(audited >= 0).all(axis=1)]}.items():

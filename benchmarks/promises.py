@@ -45,7 +45,7 @@ def pipeline(seed: int) -> np.ndarray:
         return (signal + population.noise(random, groups, FEATURES)).astype(np.float32), labels, groups
 
     (features, labels, groups), (new, new_labels, _) = drawn(Population()), drawn(Population(groups=10_000, images=1))
-    learner = FrozenLearner(features[:, None], 2, HeadSettings(**recipe.head.model_dump()), seed)
+    learner = FrozenLearner(features[:, None], lambda: features[:0], 2, HeadSettings(**recipe.head.model_dump()), seed)
     ensembles, truths = [], []
     for split in make_splits(labels, labels, groups, 1 + assign_folds(labels, groups, recipe.folds, seed), seed):
         head, held_out = learner.fit(split.training)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from skinfold.decisions.abstention import Abstention, AbstentionSettings, one_of_each
+from skinfold.decisions.abstention import Abstention, AbstentionSettings, one_of_each, ood_thresholds
 from skinfold.members.ood import fit_ood_scorer
 from skinfold.stats.curves import answered_curve
 from skinfold.stats.intervals import shares, wilson
@@ -52,7 +52,7 @@ def test_ood_finds_far_pictures_and_plain_ones_that_lie_towards_the_decoys():
         features = spread * (random.normal(size=(count, 20)) @ mixing + random.normal(size=(count, 600)))
         return (features + shift * towards).astype(np.float32)
 
-    fitted = fit_ood_scorer(drawn(400), np.arange(400) % 5, drawn(24, 0.3, 2), drawn(0))
+    fitted = fit_ood_scorer(drawn(400), drawn(24, 0.3, 2), drawn(0))
     limits = np.quantile(fitted.of(drawn(400)), 0.985, axis=0)
     assert (fitted.of(drawn(100, spread=2)) > limits).mean(axis=0)[0] > 0.95
     assert (fitted.of(drawn(100, spread=0.3, shift=0.6)) > limits).mean(axis=0).tolist() == [0, 1]
@@ -65,22 +65,36 @@ def test_ood_ignores_what_saving_a_file_again_changes():
     changes = random.uniform(-1, 1, (48, 1)).astype(np.float32) * blur
 
     def declined(file_changes):
-        fitted = fit_ood_scorer(own, np.arange(400) % 5, decoys[:24] + blur + 1, file_changes)
+        fitted = fit_ood_scorer(own, decoys[:24] + blur + 1, file_changes)
         return (fitted.of(fresh + blur) > np.quantile(fitted.of(fresh), 0.985, axis=0)).any(axis=1).mean()
 
     assert declined(changes[:0]) > 0.9 and declined(changes) < 0.06
 
 
-def test_no_cluster_of_an_ood_scorer_is_one_person():
-    features = np.random.default_rng(0).normal(size=(200, 600)).astype(np.float32)
-    features[:20] = features[0] * 5 + features[:20] / 10
-    folds = np.append(np.zeros(20, int), np.arange(180) % 5)
+def test_ood_notices_a_small_step_out_of_the_directions_that_training_images_fill():
+    random = np.random.default_rng(0)
+    mixing = random.normal(size=(20, 1536))
 
-    def score_of_the_person(folds):
-        fitted = fit_ood_scorer(features, folds, features[-24:] + 1, features[:0])
-        return fitted.of(features[:20])[:, 0].mean()
+    def drawn(count, stray=0.3):
+        return (random.normal(size=(count, 20)) @ mixing + stray * random.normal(size=(count, 1536))).astype(np.float32)
 
-    assert score_of_the_person(np.arange(200) % 5) < -1 < score_of_the_person(folds)
+    fitted = fit_ood_scorer(drawn(600), drawn(24, 5), drawn(0))
+    usual, strange = drawn(400), drawn(400, 0.6)
+    assert (np.linalg.norm(strange, axis=1) > np.quantile(np.linalg.norm(usual, axis=1), 0.97)).mean() < 0.1
+    assert (fitted.of(strange)[:, 0] > np.quantile(fitted.of(usual)[:, 0], 0.97)).mean() > 0.95
+
+
+@pytest.mark.parametrize("second", ["independent", "correlated", "mostly tied"])
+def test_the_ood_scores_together_flag_the_share_that_was_asked(second):
+    random = np.random.default_rng(0)
+
+    def drawn(count):
+        first, other = random.normal(size=(2, count))
+        others = {"independent": other, "correlated": first + other / 10, "mostly tied": other.clip(2.6)}
+        return np.column_stack([first, others[second]])
+
+    flagged = [(drawn(500) > ood_thresholds(drawn(500), 0.03)).any(axis=1).mean() for _ in range(200)]
+    assert np.mean(flagged) == pytest.approx(0.03, abs=0.004)
 
 
 def test_shares_resample_groups_and_a_perfect_one_has_width():

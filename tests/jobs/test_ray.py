@@ -3,6 +3,7 @@
 import ipaddress
 import json
 import os
+import shutil
 import socket
 import threading
 import time
@@ -18,12 +19,14 @@ from ray.cluster_utils import Cluster
 import skinfold
 from skinfold import InputError
 from skinfold.files import read_arrays
+from skinfold.images.store import ImageStore
 from skinfold.jobs import placement
 from skinfold.jobs.cluster import dispatch
 from skinfold.jobs.cluster.actors import find_actors
 from skinfold.jobs.cluster.connection import connected, in_private
 from skinfold.jobs.executor import Tally
 from skinfold.jobs.job import Batch, Job
+from skinfold.pool import Pool
 from skinfold.progress import Progress
 
 SEARCHED = {"members.test_resnet.learner": "finetune", "search.population": 2, "search.epochs": 1}
@@ -94,6 +97,23 @@ def test_cases_and_columns_give_the_same_predictions_on_a_cluster(cluster, tmp_p
     local = skinfold.run(data, tmp_path / "local", **options)
     shared = skinfold.run(data, tmp_path / "ray", executor="ray", address=cluster.address, **options)
     assert shared.predictions.equals(local.predictions) and local.predictions["lesion_id"].nunique() == 36
+
+
+def test_workers_read_the_images_and_check_the_pairs_as_one_process_does(cluster, dataset, tmp_path, monkeypatch):
+    def study(name, **options):
+        monkeypatch.setenv("SKINFOLD_CACHE", str(tmp_path / f"cache-{name}"))
+        return skinfold.run(data, tmp_path / name, **tiny(folds=2), **options)
+
+    data = shutil.copytree(dataset, tmp_path / "data")
+    (next(data.rglob("*.jpg")).parent / "broken.jpg").write_bytes(b"not a picture")
+    local = study("local")
+    here, scan = [], ImageStore.scan
+    monkeypatch.setattr(ImageStore, "scan", lambda self, path, views: here.append(path.name) or scan(self, path, views))
+    monkeypatch.setattr(Pool, "map", None)
+    shared = study("ray", executor="ray", address=cluster.address)
+    assert here == ["broken.jpg"] and len(local.pairs) > 5
+    for name in ("pairs.csv", "rejected.csv", "predictions.csv"):
+        assert (shared.folder / name).read_bytes() == (local.folder / name).read_bytes()
 
 
 def test_refusals_faults_and_a_lost_machine(cluster, tmp_path):

@@ -7,6 +7,7 @@ import safetensors.torch
 import timm
 import torch
 from making import by_torch, photograph, save
+from PIL import Image
 from scipy.signal.windows import gaussian
 
 from skinfold.cache import Cache
@@ -175,7 +176,7 @@ def test_the_head_learns_what_no_line_can_and_chooses_its_regularisation(monkeyp
     labels, folds = 1 * (features.prod(axis=1) > 0), np.arange(500) % 5
     trained, train = [], cross_fitting.train_heads
     monkeypatch.setattr(cross_fitting, "train_heads", lambda *given: trained.append(1) or train(*given))
-    frozen = FrozenLearner(features[:, None], 2, SETTINGS, seed=0)
+    frozen = FrozenLearner(features[:, None], lambda: features[:0], 2, SETTINGS, seed=0)
     for fold in range(2):
         rows = np.flatnonzero(folds != fold)
         head, held_out = frozen.fit(TrainingSet(rows, labels[rows], labels[rows], folds[rows]))
@@ -210,3 +211,38 @@ def test_another_timm_has_other_cache_keys(monkeypatch):
     before = kind()
     monkeypatch.setattr(timm, "__version__", "99")
     assert kind() != before
+
+
+def test_a_head_learns_to_ignore_what_the_file_alone_changes():
+    random, labels = np.random.default_rng(0), np.arange(400) % 2
+    features = (random.normal(size=(400, 8)) + np.outer(labels, [2, 2, 0, 0, 0, 0, 0, 0])).astype(np.float32)
+    compression = np.eye(8, dtype=np.float32)[:1]
+
+    def shift(changes):
+        head = train_heads(features[:, None], training_set(labels), 2, SETTINGS, 0.0, 0, changes)[0]
+        assert (head.logits(features).argmax(axis=1) == labels).mean() > 0.8
+        return np.abs(np.diff(head.logits(features + compression) - head.logits(features))).mean()
+
+    assert shift(compression) < shift(compression[:0]) / 4
+
+
+def test_a_fit_uses_only_its_own_images_saved_again():
+    random, labels = np.random.default_rng(0), np.arange(60) % 2
+    features, rows = random.normal(size=(60, 8)).astype(np.float32), np.arange(10, 60)
+
+    def logits(changed):
+        resaved = features[:20] + 0.5
+        resaved[changed] += 3
+        learner = FrozenLearner(features[:, None], lambda: resaved, 2, replace(SETTINGS, epochs=2), seed=0)
+        return learner.fit(TrainingSet(rows, labels[rows], labels[rows], rows % 3))[1]
+
+    assert (logits([]) == logits([0, 9])).all() and (logits([]) != logits([10])).any()
+
+
+def test_a_reduced_backbone_sees_the_square_as_pillow_would_reduce_it():
+    backbone = find_backbone("test_vit", "random")
+    reduced, whole = (Extractor(backbone, 224, CPU, Cache(), reduced=side) for side in (160, None))
+    smaller = np.stack([Image.fromarray(each).resize((160, 160), Image.Resampling.BICUBIC) for each in PIXELS])
+    expected = embedded("test_vit", smaller)
+    assert np.linalg.norm(reduced.of_pixels(PIXELS) - expected) < 0.01 * np.linalg.norm(expected)
+    assert reduced.kind != whole.kind == Extractor(backbone, 224, CPU, Cache(), reduced=448).kind

@@ -111,7 +111,7 @@ def test_a_frozen_study_runs_on_the_gpu_and_its_model_validates_there(dataset, t
         study.folder, tmp_path / "other", tmp_path / "out", device="cuda", ids="separate", quiet=True
     )
     on_cpu = skinfold.load_model(study.folder).predict(found.tested()["path"])
-    assert on_cpu.filter(like="p_").to_numpy() == pytest.approx(found.tested().filter(like="p_").to_numpy(), abs=0.05)
+    assert on_cpu.filter(like="p_").to_numpy() == pytest.approx(found.tested().filter(like="p_").to_numpy(), abs=0.001)
 
 
 def test_the_recipe_runs_and_plans_on_the_gpu(dataset, tmp_path):

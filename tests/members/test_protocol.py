@@ -32,7 +32,7 @@ class NearestMean(Member):
             by_class = [features[own.rows[own.labels == each]] for each in range(len(images.classes))]
             means = [each.sum(axis=0) / max(1, len(each)) for each in by_class]
             drawn = self.features(decoys(self.context.recipe.image_size))
-            scorer = fit_ood_scorer(features[own.rows], own.inner, drawn, file_changes=features[:0])
+            scorer = fit_ood_scorer(features[own.rows], drawn, file_changes=features[:0])
             return {"means": np.array(means)} | scorer.arrays()
 
         logits, ood = np.empty((len(training.rows), len(images.classes))), np.empty((len(training.rows), 2))

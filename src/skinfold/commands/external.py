@@ -29,6 +29,7 @@ from skinfold.leakage.features import FRAME, thumbnail
 from skinfold.leakage.groups import ORIGINAL, OVERLAP, tied_by_ids
 from skinfold.leakage.reference_index import ReferenceIndex
 from skinfold.model.bundle import Bundle, Home
+from skinfold.pool import Pool
 from skinfold.recipe.files import load_recipe
 from skinfold.report.pages import write_report
 from skinfold.report.review import write_review
@@ -106,7 +107,7 @@ def audit_against(request: Request, origin: Origin, manifest: Manifest) -> tuple
     """The cohort, where every group with a match in the model's own data has the role of overlap; and those matches."""
     progress, store, seen = request.progress, request.store, origin.seen
     with progress.timed("reading"):
-        scan_manifest(manifest, store, [square_view(request.recipe.image_size), FRAME], progress)
+        scan_manifest(manifest, store, [square_view(request.recipe.image_size), FRAME], Pool(progress))
     folder.check_data(request.out, fingerprint(manifest.images))
     with progress.timed("audit"):
         across, within = overlap.shared_content(manifest.images, seen, store, request.out / folder.LINKS, progress)

@@ -19,6 +19,7 @@ from skinfold.images.store import ImageStore, View, square_view
 from skinfold.leakage.features import FRAME
 from skinfold.members.collection import find_members, prepare_process
 from skinfold.options import Data, RunOptions
+from skinfold.pool import Pool
 from skinfold.recipe.settings import Recipe
 from skinfold.results import folder
 from skinfold.splits.checks import check_trainable
@@ -42,14 +43,14 @@ class Plan:
 
 def plan(data: Data, out: str | Path | None = None, **keywords: Unpack[RunOptions]) -> Plan:
     """Check what `run` would do, and time a little of each stage. Downloads no weights, and writes nothing to `out`."""
-    request = resolve(data, out, keywords).with_own_size()
+    request = resolve(data, out, keywords).with_own_size().as_begun()
     recipe, progress, say = request.recipe, request.progress, request.progress.say
     prepare_process(recipe)
     if request.folder:
         folder.check_folder(request.folder, "run", request.settings)
     manifest = read_for_training(request)
     members = find_members(recipe, request.placement.device, request.store, download=False)
-    scan_manifest(manifest, request.store, [], progress)
+    scan_manifest(manifest, request.store, [], Pool(progress))
     earlier = follow_earlier(request.folder, manifest) if request.folder else None
     cohort = form_cohort(manifest, None, read_reviews(request), recipe, earlier)
     say(

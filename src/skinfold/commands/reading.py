@@ -24,6 +24,7 @@ from skinfold.leakage.features import FRAME, THUMBNAIL
 from skinfold.leakage.links import find_content_links
 from skinfold.leakage.phash import PHASH
 from skinfold.leakage.review import COLUMNS, read_review
+from skinfold.pool import Pool
 from skinfold.recipe.settings import Recipe
 from skinfold.results import folder, migrations
 from skinfold.results.provenance import FORMAT
@@ -71,16 +72,17 @@ def audit_views(recipe: Recipe) -> list[View]:
     return [FRAME, THUMBNAIL] * recipe.audit.content + [PHASH] * recipe.audit.phash
 
 
-def examine(request: Request, manifest: Manifest, views: Sequence[View] = ()) -> Cohort:
+def examine(request: Request, manifest: Manifest, views: Sequence[View] = (), pool: Pool | None = None) -> Cohort:
     """Open every file once, link related images, and form groups and folds."""
     progress, store, review = request.progress, request.store, read_reviews(request)
+    pool = pool or Pool(progress)
     with progress.timed("reading"):
-        scan_manifest(manifest, store, [*views, *audit_views(request.recipe)], progress)
+        scan_manifest(manifest, store, [*views, *audit_views(request.recipe)], pool)
     as_read, found = fingerprint(manifest.images), None
     earlier = follow_earlier(request.out, manifest)
     if request.recipe.audit.content:
         with progress.timed("audit"):
-            found = find_content_links(manifest.images, store, request.out / folder.LINKS, progress, bool(earlier))
+            found = find_content_links(manifest.images, store, request.out / folder.LINKS, pool, bool(earlier))
     cohort = form_cohort(manifest, found, review, request.recipe, earlier)
     cohort.as_read = as_read
     if (given := request.options["review"]) and absolute(given).resolve() != (request.out / folder.REVIEW).resolve():

@@ -15,9 +15,9 @@ from skinfold.images.store import ImageStore
 from skinfold.jobs.placement import Placement
 from skinfold.options import AnalysisOptions, Data, RunOptions, declared, with_defaults
 from skinfold.progress import Progress
-from skinfold.recipe.files import load_recipe, overridden
+from skinfold.recipe.files import load_recipe, overridden, recipes
 from skinfold.recipe.settings import Recipe
-from skinfold.results.folder import FREE_SETTINGS
+from skinfold.results.folder import FREE_SETTINGS, read_marker
 
 _COLUMN_LISTS = tuple(declared(AnalysisOptions))
 _USUAL_SIZE = 224
@@ -64,6 +64,16 @@ class Request:
                 f"Images are resized to {size} px, as a backbone asks. For another size, --set image_size=N."
             )
         return replace(self, recipe=recipe.model_copy(update={"image_size": size}))
+
+    def as_begun(self) -> "Request":
+        """A study that was begun with no `frozen_size` goes on without the one that a built-in recipe has since."""
+        marker, asked = self.folder and read_marker(self.folder), self.options["settings"] or {}
+        if not marker or self.options["recipe"] not in recipes() or any("frozen_size" in key for key in asked):
+            return self
+        members = self.recipe.members.items()
+        plain = {name: own for name, each in members if (own := {k: v for k, v in each.items() if k != "frozen_size"})}
+        is_plain = marker["settings"].get("members") == plain
+        return replace(self, recipe=self.recipe.model_copy(update={"members": plain})) if is_plain else self
 
     def with_folds(self, count: int) -> "Request":
         """Folds by a column are as many as it turns out to have values."""

@@ -1,6 +1,8 @@
 """`skinfold run`: the main job."""
 
 import warnings
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -52,20 +54,24 @@ def run(data: Data, out: str | Path, **keywords: Unpack[RunOptions]) -> Study:
 
     `data` is one or more folders or tables. The keywords are the options of `skinfold run`.
     """
-    request = resolve(data, out, keywords).with_own_size()
+    request = resolve(data, out, keywords).with_own_size().as_begun()
     root, progress, device = request.out, request.progress, request.placement.device
     prepare_process(request.recipe)
-    with folder.claimed(root, "run", request.settings):
+    with folder.claimed(root, "run", request.settings), ExitStack() as cluster:
         finished = _finished_study(root)
         if finished and finished.provenance["trained_in_format"] == 1:
             manifest = with_its_own_images(finished, request)
         else:
             manifest = read_data(request, need_labels=True) if finished else read_for_training(request)
-        # Loading torch and trying the backbones takes one core, so the images are read meanwhile.
-        members, cohort = side_by_side(
-            lambda: None if finished else _tried_members(request),
-            lambda: examine(request, manifest, [square_view(request.recipe.image_size)]),
-        )
+        examined = partial(examine, request, manifest, [square_view(request.recipe.image_size)])
+        members, executor = None, None
+        if finished:
+            cohort = examined()
+        elif request.placement.executor == "local":  # loading torch takes one core, so the images are read meanwhile
+            members, cohort = side_by_side(partial(_tried_members, request), examined)
+        else:
+            members = _tried_members(request)
+            cohort = examined(executor := cluster.enter_context(members.executor(request.placement, root, progress)))
         request = request.with_folds(cohort.folds)
         check_trainable(cohort, recipe := request.recipe)
         check_named_columns(manifest, cohort.classes, recipe)
@@ -74,8 +80,9 @@ def run(data: Data, out: str | Path, **keywords: Unpack[RunOptions]) -> Study:
         if not (trained := finished and recall(finished, cohort, recipe, device, request.store, progress)):
             members = members or _tried_members(request)
             _begin(request, cohort, was_finished=bool(finished))
-            with members.executor(request.placement, root, progress) as executor:
-                trained = train(cohort, recipe, members, root, executor)
+            executor = executor or cluster.enter_context(members.executor(request.placement, root, progress))
+            trained = train(cohort, recipe, members, root, executor)
+        cluster.close()
         study = _evaluated(request, cohort, scope, trained)
         _write(study, request, cohort, trained)
     progress.say("\n".join(["", *summary(study), "", *where(study), _how_to_try(study)]))

@@ -13,13 +13,14 @@ from skinfold.errors import InputError
 from skinfold.evaluation.external.shift import shift_table
 from skinfold.evaluation.external.validation import data_tables, score_tables
 from skinfold.model.bundle import FOLDER
-from skinfold.model.predictor import load_model
+from skinfold.model.predictor import Model, load_model
 from skinfold.options import Data, ValidateOptions
 from skinfold.report.terminal import summary, where
 from skinfold.results import folder
 from skinfold.results.names import ENSEMBLE, EXTERNAL
 from skinfold.results.predictions import with_case_ids
 from skinfold.results.provenance import analysis_provenance
+from skinfold.threads import side_by_side
 from skinfold.training.saved import SavedModels, apply_graphs, members_of_run
 
 _CHANGEABLE = ("labels", "values", "analysis", "weights", "workers", "precision", "resamples")
@@ -35,20 +36,23 @@ def validate(run: str | Path, data: Data, out: str | Path, **keywords: Unpack[Va
     recipe, progress, study, classes = request.recipe, request.progress, origin.study, origin.classes
     with folder.claimed(request.out, "validate", origin.settings(request)):
         manifest = read_against(request, origin)
-        models = _saved_models(study, request) if study else None
-        model = None if models else load_model(origin.path)
-        cohort, matches = audit_against(request, origin, manifest)
+        # Loading the models takes one core, so the images are read meanwhile.
+        models, audited = side_by_side(
+            lambda: (study and _saved_models(study, request)) or load_model(origin.path),
+            lambda: audit_against(request, origin, manifest),
+        )
+        cohort, matches = audited
         folder.unfinish(request.out)
         folder.mark(request.out, "validate", origin.settings(request), cohort.fingerprint)
 
         images = cohort.images[cohort.images["is_original"] & cohort.images["leads"]]
         images = images[images["label"].isin(classes) | (images["label"].map(is_cancer) & bool(origin.scope.classes))]
-        provenance = external_provenance(request, origin, cohort, classes, by_graphs=not models)
+        provenance = external_provenance(request, origin, cohort, classes, by_graphs=isinstance(models, Model))
         provenance |= analysis_provenance(recipe, EXTERNAL, ENSEMBLE)
         with progress.timed("models"):
-            if model:
-                tested = apply_graphs(model, images, cohort.photographs(images), request.store, progress)[0]
-            elif models:
+            if isinstance(models, Model):
+                tested = apply_graphs(models, images, cohort.photographs(images), request.store, progress)[0]
+            else:
                 with models.members.executor(
                     request.placement, request.out, progress, models.run / "models"
                 ) as executor:

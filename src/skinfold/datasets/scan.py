@@ -10,13 +10,13 @@ from skinfold.datasets.manifest import Manifest
 from skinfold.errors import InputError
 from skinfold.images.decode import Unreadable
 from skinfold.images.store import Facts, ImageStore, View
-from skinfold.progress import Progress
+from skinfold.pool import Pool
 from skinfold.threads import in_threads
 
 MAX_UNREADABLE = 0.2
 
 
-def scan_manifest(manifest: Manifest, store: ImageStore, views: Sequence[View], progress: Progress) -> None:
+def scan_manifest(manifest: Manifest, store: ImageStore, views: Sequence[View], pool: Pool) -> None:
     """Add each file's `Facts` as columns, reject the unreadable, and put the rows in content order.
 
     Augmented files get no views: their names already say where they belong.
@@ -30,11 +30,14 @@ def scan_manifest(manifest: Manifest, store: ImageStore, views: Sequence[View], 
             return str(error)
 
     images = manifest.images
-    results = []
-    with progress.bar("Reading images", len(images)) as advance:
-        for result in in_threads(scan, zip(images["path"], images["augmented"], strict=True)):
-            results.append(result)
-            advance(1)
+    rows = list(zip(images["path"], images["augmented"], strict=True))
+    results = list(pool.map("Reading images", scan, rows))
+    failed = [number for number, result in enumerate(results) if isinstance(result, str) and pool.is_remote]
+    for number, result in zip(failed, in_threads(scan, (rows[number] for number in failed)), strict=True):
+        results[number] = result  # another machine may not see the file
+    store.locate(
+        {result.key: Path(path) for (path, _), result in zip(rows, results, strict=True) if isinstance(result, Facts)}
+    )
 
     causes = pd.Series({row: result for row, result in enumerate(results) if isinstance(result, str)}, dtype=str)
     if len(causes) > MAX_UNREADABLE * len(images):

@@ -10,6 +10,8 @@ from skinfold.settings import Table
 
 OK, UNCERTAIN, UNLIKE = "ok", "uncertain", "unlike"
 
+_LOWEST_THRESHOLDS = (-np.inf, 0.1)  # a smaller step towards the decoys tells nothing, and a cleaner file can cause it
+
 
 class AbstentionSettings(Table):
     coverage: float = Field(default=0.9, gt=0, lt=1)
@@ -36,10 +38,9 @@ class Abstention:
         """From held-out rows. A class with too few groups for the coverage is in every set."""
         chosen = one_of_each(groups, labels, seed)
         own = [probabilities[chosen[labels[chosen] == each], each] for each in range(probabilities.shape[1])]
-        share = settings.unlike / ood.shape[1]
         return cls(
             conformal_thresholds=[conformal_quantile(scores, 1 - settings.coverage) for scores in own],
-            ood_thresholds=[-conformal_quantile(-scores, share, -scores.max()) for scores in ood.T],
+            ood_thresholds=ood_thresholds(np.maximum(ood, _LOWEST_THRESHOLDS), settings.unlike).tolist(),
         )
 
     def sets(self, probabilities: np.ndarray) -> np.ndarray:
@@ -58,6 +59,16 @@ def conformal_quantile(scores: np.ndarray, share: float, otherwise: float = 0) -
     """
     rank = min(len(scores), int(share * (len(scores) + 1) + 1e-9))
     return float(np.sort(scores)[rank - 1] if rank else otherwise)
+
+
+def ood_thresholds(ood: np.ndarray, share: float) -> np.ndarray:
+    """One rank from the top for all the scores: the lowest at which any of them flags at most `share` of new rows."""
+    descending = -np.sort(-ood, axis=0)
+    ranks = np.array(
+        [np.searchsorted(-own, -scores, "right") - 1 for own, scores in zip(descending.T, ood.T, strict=True)]
+    )
+    allowed = min(int(share * (len(ood) + 1) + 1e-9), len(ood) - 1)
+    return descending[max(0, np.sort(ranks.min(axis=0))[allowed] - 1)]
 
 
 def one_of_each(groups: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarray:

@@ -6,7 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from skinfold.decisions.abstention import Abstention, AbstentionSettings, conformal_quantile, one_of_each
+from skinfold.decisions.abstention import (
+    Abstention,
+    AbstentionSettings,
+    conformal_quantile,
+    one_of_each,
+    ood_thresholds,
+)
 from skinfold.decisions.calibration import Calibration
 from skinfold.decisions.correction import CHANGES, UNCHANGED, Basis, Change, Correction, fit_change
 from skinfold.decisions.ensemble import Ensemble, Readout
@@ -110,9 +116,9 @@ class Adapter:
         old, chosen = self.original.abstention, one_of_each(local.groups, local.labels + 1, 0)
         chosen = chosen[local.labels[chosen] != OUTSIDE]
         thresholds = _set_thresholds(stated[chosen], local.labels[chosen], ratios, 1 - self.abstention.coverage)
-        share, median = self.abstention.unlike / local.ood.shape[1], np.median(local.ood, axis=0)
+        median = np.median(local.ood, axis=0)
         highest = median + _ROBUST_SDS * 1.4826 * np.median(np.abs(local.ood - median), axis=0)
-        local_ones = [-conformal_quantile(-scores, share, -scores.max()) for scores in local.ood.T]
+        local_ones = ood_thresholds(np.maximum(local.ood, old.ood_thresholds), self.abstention.unlike)
         return Abstention(thresholds, np.maximum(old.ood_thresholds, np.minimum(local_ones, highest)).tolist())
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -73,6 +73,10 @@ class ImageStore:
         width, height = facts["size"].tolist()
         pixels, file_format = facts["pixels"].tobytes().hex(), facts["format"].tobytes().decode()
         return Facts(key, pixels, width, height, file_format, tuple(facts["border"].tolist()))
+
+    def locate(self, paths: Mapping[str, Path]) -> None:
+        """By key, the files that another process scanned."""
+        self._paths.update(paths)
 
     def get(self, view: View, key: str) -> Arrays:
         if cached := self.cache.get(view.name, key):

@@ -9,7 +9,7 @@ from typing import Any
 from skinfold.errors import InputError, counted
 from skinfold.files import Arrays
 from skinfold.jobs.job import Batch, Job, Outcome
-from skinfold.progress import Progress
+from skinfold.pool import Pool
 from skinfold.threads import in_threads
 
 # Entered once in each process that runs some of a batch. It prepares the process, and yields how many run at once.
@@ -38,13 +38,10 @@ class Tally:
         self.tell(number, -self._told[number])
 
 
-class Executor:
+class Executor(Pool):
     """Runs jobs in this process. `workers` is the number of processes that share a batch."""
 
     workers = 1
-
-    def __init__(self, progress: Progress | None = None) -> None:
-        self.progress = progress or Progress(quiet=True)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A job that goes to another process takes no terminal and no cluster along."""

@@ -40,7 +40,6 @@ class Evidence:
 
     a: int
     b: int
-    frame: Callable[[int], Frame]
     alignment: Alignment
     pixels: Agreement
     regions: tuple[np.ndarray, np.ndarray]
@@ -91,11 +90,11 @@ def find_overlays(evidence: list[Evidence]) -> dict[int, np.ndarray]:
     return overlays | {new: np.unique(np.concatenate(each)) for new, each in matched.items() if len(each) >= _WITNESSES}
 
 
-def rests_on_overlay(evidence: Evidence, overlays: dict[int, np.ndarray]) -> bool:
+def rests_on_overlay(evidence: Evidence, overlays: dict[int, np.ndarray], frame: Callable[[int], Frame]) -> bool:
     """Whether the alignment lays one image's overlay on the other's, which would explain their agreement."""
     if evidence.a not in overlays or evidence.b not in overlays:
         return False
-    ours, theirs = (evidence.frame(image).points[overlays[image]] for image in (evidence.a, evidence.b))
+    ours, theirs = (frame(image).points[overlays[image]] for image in (evidence.a, evidence.b))
     (xx, xy, x), (yx, yy, y) = evidence.alignment.matrix
     moved = ours.real * complex(xx, yx) + ours.imag * complex(xy, yy)
     gaps = np.abs((moved + np.array([complex(x, y), 0]))[:, None] - theirs)
@@ -103,7 +102,7 @@ def rests_on_overlay(evidence: Evidence, overlays: dict[int, np.ndarray]) -> boo
     return bool(landed >= max(3, 0.1 * min(len(ours), len(theirs))))
 
 
-def kind_of(evidence: Evidence, overlays: dict[int, np.ndarray]) -> str | None:
+def kind_of(evidence: Evidence, overlays: dict[int, np.ndarray], frame: Callable[[int], Frame]) -> str | None:
     """One of `KINDS`, or None if the images are not related."""
     pixels = evidence.pixels
     measured = evidence.inliers, pixels.coarse, pixels.medium, pixels.fine, pixels.inner
@@ -113,7 +112,7 @@ def kind_of(evidence: Evidence, overlays: dict[int, np.ndarray]) -> str | None:
         return None
     is_patchy = pixels.fine < 0.3 and pixels.best > 0.85  # a few blocks match exactly, and the rest not at all
     is_exact = pixels.coarse > _EXACT and pixels.cover > 0.5
-    is_doubtful = is_patchy or _is_periodic(pixels) or rests_on_overlay(evidence, overlays)
+    is_doubtful = is_patchy or _is_periodic(pixels) or rests_on_overlay(evidence, overlays, frame)
     if pixels.skin < _LEAST_SKIN or (is_doubtful and not is_exact):
         return None
     is_whole = evidence.shift < _COPY_SHIFT and pixels.shared > 0.9

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -19,8 +20,8 @@ from skinfold.leakage.compare import compare, overlap
 from skinfold.leakage.features import FRAME, Frame, as_frame
 from skinfold.leakage.judge import KINDS, Evidence, find_overlays, kind_of, least_coarse, rests_on_overlay
 from skinfold.leakage.search import Candidate, Search, scratch_folder
+from skinfold.pool import Pool
 from skinfold.progress import Progress
-from skinfold.threads import in_threads
 
 METHOD = 1  # part of the saved links' key; changes whenever the audit would find other links
 
@@ -30,6 +31,19 @@ _CORNERS = 8  # the most that the overlap of two quadrilaterals has
 Overlays = dict[int, np.ndarray]
 
 
+class _Frames:
+    """Keeps the frames that were loaded last. Another process begins with none."""
+
+    def __init__(self, load: Callable[[int], Frame]) -> None:
+        self._load, self._recent = load, lru_cache(256)(load)
+
+    def __call__(self, number: int) -> Frame:
+        return self._recent(number)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Frames, (self._load,)
+
+
 def rows_to_search(images: pd.DataFrame) -> np.ndarray:
     """One row for each distinct picture, less the augmented files that a name already edges to an original."""
     is_placed = images["augmented"] & (~images["augmented"]).groupby(groups.tied_by_ids(images)).transform("any")
@@ -37,7 +51,7 @@ def rows_to_search(images: pd.DataFrame) -> np.ndarray:
 
 
 def find_content_links(
-    images: pd.DataFrame, store: ImageStore, saved_at: Path, progress: Progress, keep: bool = False
+    images: pd.DataFrame, store: ImageStore, saved_at: Path, pool: Pool, keep: bool = False
 ) -> pd.DataFrame:
     """The audit's links between rows of `images`. They are saved with the study, and cached for other studies.
 
@@ -53,7 +67,7 @@ def find_content_links(
         found = store.cache.get("links", inputs)
         if found is None:
             keep_index = partial(store.cache.put, "search", index_key(keys))
-            found = find_links(lambda n: as_frame(store.get(FRAME, keys[n])), len(keys), progress, keep=keep_index)
+            found = find_links(lambda n: as_frame(store.get(FRAME, keys[n])), len(keys), pool, keep=keep_index)
             store.cache.put("links", inputs, found)
         return found
 
@@ -76,7 +90,7 @@ def cached_index(keys: list[str], load: Callable[[int], Frame], cache: Cache) ->
 def find_links(
     load: Callable[[int], Frame],
     count: int,
-    progress: Progress,
+    pool: Pool,
     known: Sequence[int] = (),
     index: Arrays | None = None,
     keep: Callable[[Arrays], None] | None = None,
@@ -86,22 +100,22 @@ def find_links(
     `known` has the group numbers of the first frames, if they were audited before. Only the others are searched for,
     and given the `index` of those first frames, only the others are indexed. `keep` is handed the index of them all.
     """
-    frame = lru_cache(256)(load)
+    frame = _Frames(load)
     links: dict[tuple[int, int], tuple[int, Evidence]] = {}
 
     def link(evidence: list[Evidence], overlays: Overlays) -> None:
         for each in evidence:
-            if kind := kind_of(each, overlays):
+            if kind := kind_of(each, overlays, frame):
                 candidates = [(KINDS.index(kind), each), *filter(None, [links.get((each.a, each.b))])]
                 links[each.a, each.b] = max(candidates, key=lambda each: (each[0], each[1].score))
 
     if count > 1:
         with scratch_folder() as scratch:
-            search = Search(scratch, map(load, range(len(known) if index else 0, count)), progress, index)
+            search = Search(scratch, map(load, range(len(known) if index else 0, count)), pool.progress, index)
             first = _merged(search.candidates(np.arange(len(known), count)))
             if keep:
                 keep(search.index())
-            evidence = _check(first, frame, "Checking candidate pairs", progress)
+            evidence = _check(first, frame, "Checking candidate pairs", pool)
             overlays = find_overlays(evidence)
             link(evidence, overlays)
 
@@ -111,11 +125,11 @@ def find_links(
             crowded = np.flatnonzero(np.bincount(group)[group] >= _CROWD)
             wanted = np.union1d(crowded, list(overlays)).astype(int)
             second = _merged(search.beyond(group, wanted[wanted >= len(known)], overlays))
-            misled = {(each.a, each.b) for each in evidence if rests_on_overlay(each, overlays)}
+            misled = {(each.a, each.b) for each in evidence if rests_on_overlay(each, overlays, frame)}
             settled = {each for each in first if (each.a, each.b) not in misled}
             unsettled = [each for each in second if each not in settled]
-            bare = lru_cache(256)(lambda n: frame(n).without(overlays[n]) if n in overlays else frame(n))
-            more = _check(unsettled, bare, "Checking more pairs", progress)
+            bare = _Frames(lambda n: frame(n).without(overlays[n]) if n in overlays else frame(n))
+            more = _check(unsettled, bare, "Checking more pairs", pool)
             link(more, find_overlays(evidence + more))
 
     found = [links[pair] for pair in sorted(links)]
@@ -149,9 +163,7 @@ def _merged(candidates: Iterable[Candidate]) -> list[Candidate]:
     )
 
 
-def _check(
-    candidates: list[Candidate], frame: Callable[[int], Frame], title: str, progress: Progress
-) -> list[Evidence]:
+def _check(candidates: list[Candidate], frame: Callable[[int], Frame], title: str, pool: Pool) -> list[Evidence]:
     def check(candidate: Candidate) -> Evidence | None:
         a, b = frame(candidate.a), frame(candidate.b)
         alignment = (
@@ -169,11 +181,6 @@ def _check(
         gaps = np.linalg.norm(corners(a, matrix)[:, None] - corners(b), axis=2)
         shift = max(gaps.min(axis=0).max(), gaps.min(axis=1).max()) / np.hypot(*b.grey.shape)
         regions = (in_a + 0.5) / a.grey.shape[::-1], (in_b + 0.5) / b.grey.shape[::-1]
-        return Evidence(candidate.a, candidate.b, frame, alignment, pixels, regions, float(shift))
+        return Evidence(candidate.a, candidate.b, alignment, pixels, regions, float(shift))
 
-    evidence = []
-    with progress.bar(title, len(candidates)) as advance, threadpool_limits(1):
-        for result in in_threads(check, candidates):
-            evidence += [result] if result else []
-            advance(1)
-    return evidence
+    return list(filter(None, pool.map(title, check, candidates, partial(threadpool_limits, 1))))

@@ -12,6 +12,7 @@ from skinfold.images.store import ImageStore
 from skinfold.leakage import groups, links
 from skinfold.leakage.features import FRAME, Frame, as_frame
 from skinfold.leakage.reference_index import ReferenceIndex
+from skinfold.pool import Pool
 from skinfold.progress import Progress
 
 _COLUMNS = ["row", "run_row", "kind", "score"]
@@ -63,7 +64,7 @@ def shared_content(
     def search() -> Arrays:
         settled = pd.factorize(np.array(seen.groups)[seen.searched])[0].tolist()
         index = seen.search_index(store.cache) if known >= len(keys) else None  # a small one suits few more frames
-        return links.find_links(frame, known + len(keys), progress, settled, index)
+        return links.find_links(frame, known + len(keys), Pool(progress), settled, index)
 
     arrays = Record(saved_at, digest(seen.keys, keys, links.METHOD)).kept(search)
     # The run's rows are numbered downwards from -1, to tell them from ours.

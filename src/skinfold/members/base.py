@@ -185,6 +185,9 @@ class Member(Portable, ABC):
         """Whether today's libraries still build the network that was fitted, and exported as `graph`."""
         return True
 
+    def reuse(self, graph: bytes) -> None:
+        """The intact network's graph, from its run, which saves exporting it again."""
+
     def embed(self, fitted: Arrays, keys: list[str]) -> np.ndarray | None:
         """Images x the features that its exported network gives, for finding similar cases."""
         return None

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from timm.layers import Attention
 from timm.models import EfficientNet, MobileNetV3, VisionTransformer
+from torch.nn import functional
 
 from skinfold.members.towers import MOST_STAGES, Tower, tapped
 
@@ -16,18 +17,26 @@ _REACHES = (np.inf, 0.1, 0.2)  # of Gaussian weights about the centre, in shares
 
 
 class Embedder(torch.nn.Module):
+    """With a `side` under the images' `size`, they are first reduced to it."""
+
     mean: torch.Tensor
     std: torch.Tensor
+    reducing: torch.Tensor | None
 
-    def __init__(self, network: Any) -> None:
+    def __init__(self, network: Any, size: int = 0, side: int = 0) -> None:
         super().__init__()
         self.network = network
         for name in ("mean", "std"):
             self.register_buffer(name, 255 * torch.tensor(network.pretrained_cfg[name]).view(1, 3, 1, 1))
+        self.register_buffer("reducing", _reducing(size, side) if side < size else None)
 
     def features(self, images: torch.Tensor) -> torch.Tensor:
         """Of images x 3 x height x width, from 0 to 255."""
-        return pooled(self.network, (images - self.mean) / self.std)
+        images = (images - self.mean) / self.std
+        if self.reducing is not None:
+            with torch.autocast(images.device.type, enabled=False):
+                images = self.reducing @ images @ self.reducing.T
+        return pooled(self.network, images)
 
     def unfuse_attention(self) -> None:
         """Plain products in place of torch's kernel. Centring the keys changes no softmax, and spares bf16's digits."""
@@ -35,6 +44,11 @@ class Embedder(torch.nn.Module):
             if type(module) is Attention:
                 module.fused_attn = False  # type: ignore[misc]
                 module.k_norm.register_forward_hook(lambda _, __, keys: keys - keys.mean(dim=2, keepdim=True))
+
+
+def _reducing(size: int, side: int) -> torch.Tensor:
+    """Antialiased bicubic resizing along one axis, as a matrix, which every runtime computes alike."""
+    return functional.interpolate(torch.eye(size)[None, None], (side, size), mode="bicubic", antialias=True)[0, 0]
 
 
 def pooled(network: Any, images: torch.Tensor, output_first: bool = False) -> torch.Tensor:

@@ -35,7 +35,10 @@ def load_recipe(recipe: str | Path, overrides: Mapping[str, Any]) -> Recipe:
     is_file = str(recipe) not in recipes() and (Path(recipe).suffix or Path(recipe).is_file())
     path = Path(recipe).expanduser() if is_file else _built_in(str(recipe))
     settings = _read(_built_in("default"))
-    for key, value in _read(path).items():
+    own = _read(path)
+    if own.keys() & {"backbones", "image_size"}:  # the default's members are set for its own backbones and size
+        settings["members"] = {}
+    for key, value in own.items():
         is_table = isinstance(value, dict) and isinstance(settings.get(key), dict)
         settings[key] = settings[key] | value if is_table else value
     _name_backbones(settings, path.parent)
@@ -59,7 +62,7 @@ def overridden(settings: dict[str, Any], overrides: Mapping[str, Any]) -> Recipe
     for table, known in [("weights", set(backbones)), ("members", {*used, *listed, *map(architecture, listed)})]:
         for name in getattr(resolved, table).keys() - known:
             raise InputError(f"{table}.{name} is not for one of the backbones. {nearest(name, backbones)}")
-    members = {name: own for name, own in resolved.members.items() if name in used}
+    members = {name: own for name, own in resolved.members.items() if name in used and own}
     resolved = resolved.model_copy(update={"backbones": backbones, "members": members})
     _check_together(resolved)
     return resolved
@@ -165,9 +168,9 @@ def _override(settings: dict[str, Any], key: str, value: Any) -> None:
         except tomllib.TOMLDecodeError:
             value = [part.strip() for part in value.strip("[]").split(",")] if is_list else value
     table[name] = [value] if is_list and not isinstance(value, list | tuple | dict) else value
-    if first in ("finetune", "learner", "frozen_views"):  # else a member's own value, or the search, would silently win
+    if first in ("finetune", "learner", "frozen_views", "image_size"):  # else a member's own, or the search, would win
         for other in (*settings["members"].values(), settings["search"]["space"]):
-            other.pop(name, None)
+            other.pop("frozen_size" if first == "image_size" else name, None)
 
 
 @contextmanager

@@ -87,6 +87,7 @@ class MemberRecipe(Tuning):
 
     learner: str
     frozen_views: FrozenViews
+    frozen_size: int | None = Field(default=None, ge=32)
     tag: str | None = None
     family: str | None = None
 

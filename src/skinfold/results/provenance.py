@@ -83,6 +83,7 @@ class Provenance(TypedDict, total=False):
     weights: dict[str, Weights]
     fine_tuned: dict[str, dict[str, Any]]
     frozen_views: dict[str, int]
+    resaved: dict[str, int]
     subclasses: int
     final_model: str
     trained_in_format: int

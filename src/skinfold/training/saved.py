@@ -1,6 +1,7 @@
 """A study's saved models, applied to images that no fit has seen: the holdout, or external data."""
 
 from dataclasses import dataclass, replace
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -42,10 +43,13 @@ def members_of_run(study: Study, recipe: Recipe, device: str, store: ImageStore)
         )
     except InputError as cause:
         return None, str(cause)
+    timm = study.provenance["versions"]["timm"]
     if changed:
-        timm = study.provenance["versions"]["timm"]
         names = " and ".join(changed)
         return None, f"The installed timm builds {names} differently from timm {timm}, which trained this run."
+    for part, member in members.parts(study.spec).items():
+        if part.name in graphs and timm == version("timm"):  # by which its features are cached
+            member.reuse(graphs[part.name])
     return members, ""
 
 

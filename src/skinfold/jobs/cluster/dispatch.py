@@ -2,27 +2,32 @@
 
 import uuid
 from collections import Counter, deque
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from copy import deepcopy
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import ray
 from ray.exceptions import ActorUnschedulableError, RayActorError
 
 from skinfold.errors import InputError, counted
-from skinfold.files import PARTIAL
+from skinfold.files import PARTIAL, Arrays
 from skinfold.jobs.cluster.actors import Actor, find_actors
 from skinfold.jobs.cluster.connection import connected
 from skinfold.jobs.cluster.worker import DONE, FAILED, NEWS, READY, Event, Report, versions
 from skinfold.jobs.executor import Executor, Setup, Tally
-from skinfold.jobs.job import Job, Outcome
+from skinfold.jobs.job import Batch, Job, Outcome, Tell
+from skinfold.pool import Within
 from skinfold.progress import Progress
+from skinfold.threads import in_threads
 
 MOST_LOSSES = 3  # of one actor's workers in one batch
 START_SECONDS = 120
 
+_LARGEST_SHARD = 1000  # items, all of which are done again if their worker is lost
 _LOST = (RayActorError, ActorUnschedulableError, ray.exceptions.OutOfMemoryError)
 
 
@@ -59,12 +64,32 @@ class _Queue:
 
 
 class RayExecutor(Executor):
+    is_remote = True
+
     def __init__(self, actors: list[Actor], progress: Progress) -> None:
         super().__init__(progress)
         self.actors, self.workers, self._lost = actors, len(actors), 0
 
     def describe(self) -> dict[str, Any]:
         return {"executor": "ray", "workers": self.workers, "workers_lost": self._lost}
+
+    def map[Item, Result](
+        self, title: str, work: Callable[[Item], Result], items: Sequence[Item], within: Within = nullcontext
+    ) -> Iterator[Result]:
+        def shard(own: Sequence[Item], tell: Tell) -> Arrays:
+            results = np.empty(len(own), object)
+            with within():
+                for number, result in enumerate(in_threads(work, own)):
+                    results[number] = result
+            return {"results": results}
+
+        size = max(1, min(_LARGEST_SHARD, -(-len(items) // self.workers)))
+        jobs = [
+            Job(None, partial(shard, own), len(own))
+            for own in (items[at : at + size] for at in range(0, len(items), size))
+        ]
+        for each in self.run(title, Batch(jobs), lambda: nullcontext(1)):
+            yield from each["results"]
 
     def _outcomes(self, jobs: list[Job], setup: Setup, tally: Tally, on_device: bool) -> list[Outcome]:
         batch, queue = ray.put((jobs, setup)), _Queue(len(jobs), tally)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
+from skinfold.images.resaving import resaved
 from skinfold.images.store import ImageStore, square_view
 from skinfold.members.device import Device
 from skinfold.threads import in_threads
@@ -40,6 +41,9 @@ class Pixels:
         else:
             for places in torch.from_numpy(self._place[rows]).to(self._device.torch).split(size):
                 yield self._resident.index_select(0, places)
+
+    def resaved(self, rows: np.ndarray) -> np.ndarray:
+        return resaved(self._store, [self.keys[row] for row in rows], self._size)
 
     def _read(self, rows: np.ndarray) -> torch.Tensor:
         view = square_view(self._size)

@@ -10,8 +10,8 @@ from scipy.special import softmax
 from skinfold.decisions.precision import Targets
 from skinfold.decisions.scores import SCORES, validation_scores
 from skinfold.files import Arrays, Record, digest
+from skinfold.images import resaving
 from skinfold.images.decoys import decoys
-from skinfold.images.resaving import resaved
 from skinfold.members import embedding, ood
 from skinfold.members.device import Device
 from skinfold.members.finetune.capture import NotCaptured, Run, captured
@@ -81,13 +81,10 @@ class FineTuner:
             return features_of(model, torch.tensor(squares).split(batch_size(self._device)), self._device)
 
         assert split.tuning
-        trained = split.training.only(np.isin(split.training.rows, split.tuning.originals.rows[:OOD_SAMPLE]))
-        rows = trained.rows
+        rows = np.sort(split.tuning.originals.rows[:OOD_SAMPLE])
         own = features_of(model, self.pixels.batches(rows, batch_size(self._device)), self._device)
-        again = features(resaved(next(self.pixels.batches(rows, ood.RESAVED)).cpu().numpy()))
-        return fit_ood_scorer(
-            own, trained.inner, features(decoys(self.blueprint.image_size)), again - own[: len(again)]
-        )
+        again = features(self.pixels.resaved(rows[: resaving.COUNT]))
+        return fit_ood_scorer(own, features(decoys(self.blueprint.image_size)), again - own[: len(again)])
 
     def inputs(self, split: Split, tuning: Tuning) -> str:
         """A digest of all that a fit depends on."""

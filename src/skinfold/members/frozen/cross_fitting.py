@@ -17,10 +17,16 @@ from skinfold.splits.training_sets import TrainingSet
 
 
 class FrozenLearner:
-    """Heads on one backbone's features (images x views x width). Folds that need one fit share it, in any thread."""
+    """Heads on one backbone's features (images x views x width). Folds that need one fit share it, in any thread.
 
-    def __init__(self, features: np.ndarray, classes: int, settings: HeadSettings, seed: int) -> None:
-        self._features, self._classes, self._settings, self._seed = features, classes, settings, seed
+    `resaved` gives the features of the first images, saved again. A fit uses those that are among its own rows.
+    """
+
+    def __init__(
+        self, features: np.ndarray, resaved: Callable[[], np.ndarray], classes: int, settings: HeadSettings, seed: int
+    ) -> None:
+        self._features, self._resaved = features, resaved
+        self._classes, self._settings, self._seed = classes, settings, seed
         self._fits: dict[str, Any] = {}
         self._locks: dict[str, threading.Lock] = {}
 
@@ -38,25 +44,18 @@ class FrozenLearner:
     def fit_like(self, head: Head, training: TrainingSet) -> Head:
         """A head with the same regularisation, on other rows."""
         settings = replace(self._settings, epochs=head.epochs)
-        return train_heads(self._features, training, self._classes, settings, head.dropout, self._seed)[-1]
+        return self._train(training, settings, head.dropout, self._seed)[-1]
 
     def logits(self, head: Head, rows: np.ndarray) -> np.ndarray:
         return in_parts(lambda part: head.logits(self._features[part]), rows)
 
-    def fit_ood_scorer(
-        self, training: TrainingSet, decoys: np.ndarray, resaved: np.ndarray
-    ) -> tuple[OodScorer, np.ndarray]:
-        """The training set's out-of-distribution scorer, and cross-fitted scores for its rows.
-
-        `resaved` has the features of the first images, saved again. A fit uses those that are among its own rows.
-        """
+    def fit_ood_scorer(self, training: TrainingSet, decoys: np.ndarray) -> tuple[OodScorer, np.ndarray]:
+        """The training set's out-of-distribution scorer, and cross-fitted scores for its rows."""
 
         def fitted(own: TrainingSet) -> OodScorer:
-            sampled, first = own.rows[own.rows < len(resaved)], slice(MOST_ROWS)
-            changes = resaved[sampled] - self._features[sampled, 0]
             return self._once(
-                digest(own.rows, own.inner),
-                lambda: fit_ood_scorer(self._features[own.rows[first], 0], own.inner[first], decoys, changes),
+                digest(own.rows),
+                lambda: fit_ood_scorer(self._features[own.rows[:MOST_ROWS], 0], decoys, self._file_changes(own)),
             )
 
         held_out = np.empty((len(training.rows), 2))
@@ -71,11 +70,21 @@ class FrozenLearner:
     def _candidates(self, training: TrainingSet) -> list[Head]:
         def train(dropout: float) -> list[Head]:
             seed = int(digest(self._seed, training.rows)[:12], 16)
-            return train_heads(self._features, training, self._classes, self._settings, dropout, seed)
+            return self._train(training, self._settings, dropout, seed)
 
         given = training.rows, training.labels, training.subclasses
         runs = [self._once(digest(*given, each), partial(train, each)) for each in self._settings.dropout]
         return [head for heads in runs for head in heads]
+
+    def _train(self, training: TrainingSet, settings: HeadSettings, dropout: float, seed: int) -> list[Head]:
+        return train_heads(
+            self._features, training, self._classes, settings, dropout, seed, self._file_changes(training)
+        )
+
+    def _file_changes(self, training: TrainingSet) -> np.ndarray:
+        resaved = self._resaved()
+        rows = training.rows[training.rows < len(resaved)]
+        return resaved[rows] - self._features[rows, 0]
 
     def _once[Fit](self, key: str, fit: Callable[[], Fit]) -> Fit:
         with self._locks.setdefault(key, threading.Lock()):

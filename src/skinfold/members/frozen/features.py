@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -28,14 +28,20 @@ _LARGEST_UNFUSED = 448  # pixels; unfused attention needs memory as the fourth p
 
 
 class Extractor(Portable):
-    """One backbone at one size on one device. `kind` names everything that its features depend on."""
+    """One backbone on one device, for squares of one `size`, which may be `reduced` on their way in.
 
-    def __init__(self, backbone: Backbone, size: int, device: Device, cache: Cache, views: int = 1) -> None:
+    `kind` names everything that its features depend on.
+    """
+
+    def __init__(
+        self, backbone: Backbone, size: int, device: Device, cache: Cache, views: int = 1, reduced: int | None = None
+    ) -> None:
         self.backbone, self.size, self.device, self._cache, self.views = backbone, size, device, cache, views
-        self._network = *backbone.identity, size, embedding.RECIPE
+        self._side = min(size, reduced or size)
+        self._network = *backbone.identity, *dict.fromkeys([size, self._side]), embedding.RECIPE
         self.kind = f"features-{digest(*self._network, device.torch.type, device.precision, views)[:16]}"
         self.batch = 4 if device.torch.type == "cpu" else 32
-        self.may_use_graph, self._not_exported = True, ""
+        self.may_use_graph, self.saved_graph, self._not_exported = True, b"", ""
 
     def missing(self, keys: Sequence[str]) -> list[str]:
         return self._cache.missing(self.kind, dict.fromkeys(keys))
@@ -91,6 +97,8 @@ class Extractor(Portable):
 
     def graph(self) -> bytes:
         """The network in ONNX, which is the same in every study, and so is cached. Raises `NotExported`."""
+        if self.saved_graph:
+            return self.saved_graph
         if self._not_exported:
             raise NotExported(self._not_exported)
         if not (entry := self._cache.get("graphs", key := digest(*self._network, OPSET))):
@@ -104,7 +112,7 @@ class Extractor(Portable):
 
     def check(self) -> int:
         """The number of features, from a first try."""
-        with self.backbone.must_run_at(self.size, self.device.hardware):
+        with self.backbone.must_run_at(self._side, self.device.hardware):
             return self.of_pixels(np.zeros((1, self.size, self.size, 3), np.uint8)).shape[1]
 
     def seconds_an_image(self) -> float:
@@ -138,7 +146,9 @@ class Extractor(Portable):
                 rows = [within_memory(embedder.features, each) for each in laid_out]
             return torch.stack(rows, dim=1)[: len(pixels)].cpu().numpy()
 
-        with threads_each(max(1, cores() // self._workers)):
+        # cuDNN's TF32 would round a convolution's inputs to 10 bits, as the model folder does not.
+        exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=False) if self.device.is_cuda else nullcontext()
+        with exact, threads_each(max(1, cores() // self._workers)):
             for rows in in_threads(forward, iter(lambda: list(islice(waiting, self.batch)), []), self._workers):
                 yield from rows
 
@@ -162,4 +172,4 @@ class Extractor(Portable):
         return embedder.to(self.device.torch, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def build(self) -> embedding.Embedder:
-        return embedding.Embedder(self.backbone.build(self.size))
+        return embedding.Embedder(self.backbone.build(self._side), self.size, self._side)

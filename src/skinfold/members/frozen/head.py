@@ -15,7 +15,8 @@ from skinfold.splits.training_sets import TrainingSet
 _LEAST_OF_A_SUBCLASS = 10  # images
 _LEAST_STEPS, _LARGEST_BATCH = 8, 192  # an epoch's steps, and a step's rows
 _MASKS = 512
-MOST_COPIED = 2**27  # bytes of standardised features that a fit may keep
+_FILE_NOISE = 1.5  # the standard deviation of the multiples
+MOST_COPIED = 2**28  # bytes of standardised features that a fit may keep
 _LAYERS = ("hidden_weight", "hidden_bias", "output_weight", "output_bias")
 
 
@@ -60,11 +61,18 @@ class Head:
 
 
 def train_heads(
-    features: np.ndarray, training: TrainingSet, classes: int, settings: HeadSettings, dropout: float, seed: int
+    features: np.ndarray,
+    training: TrainingSet,
+    classes: int,
+    settings: HeadSettings,
+    dropout: float,
+    seed: int,
+    file_changes: np.ndarray | None = None,
 ) -> list[Head]:
     """One training run on a training set, and the head that it gives after each of `settings.stops` epochs.
 
-    `features` is images x views x width, and each step takes a random view of each of its images.
+    `features` is images x views x width, and each step takes a random view of each of its images. It also
+    adds a random multiple of one of the `file_changes`, so that the head learns to ignore size and compression.
     The rate is constant and a head is the mean of the weights over the later half of its epochs
     (Izmailov et al. 2018), so the shorter runs come free with the longest.
     """
@@ -76,6 +84,11 @@ def train_heads(
     mean, scale = centre_and_scale(inputs, own)
     dtype = torch.bfloat16 if settings.bf16 else torch.float32
     scores_of, masks = _reader(inputs, own, mean, scale, dtype), _masks(width + settings.hidden, dropout, dtype)
+
+    noise = torch.zeros(_MASKS, width, dtype=dtype)  # like the masks, drawn beforehand
+    if file_changes is not None and len(file_changes):
+        drawn = torch.tensor(file_changes)[torch.randint(len(file_changes), (_MASKS,), generator=random)]
+        noise += _FILE_NOISE * torch.randn(_MASKS, 1, generator=random) * drawn * scale * masks[:, :width]
 
     def uniform(*shape: int) -> torch.Tensor:
         return torch.rand(shape, generator=random)
@@ -99,9 +112,11 @@ def train_heads(
         for step, batch in enumerate(torch.randperm(count, generator=random).tensor_split(steps)):
             warm_up = min(1.0, (epoch * steps + step + 1) / (2 * steps))
             optimiser.param_groups[0]["lr"] = settings.learning_rate * warm_up
-            mask = masks[windows[step] :][: len(batch)]
+            window = slice(windows[step], windows[step] + len(batch))
+            mask, scores = masks[window], scores_of(seen[batch])
+            torch.addcmul(noise[window], scores, mask[:, :width], out=scores)
             with torch.autocast("cpu", torch.bfloat16, settings.bf16):
-                logits = _forward(scores_of(seen[batch]).mul_(mask[:, :width]), layers, mask[:, width:]).float()
+                logits = _forward(scores, layers, mask[:, width:]).float()
             loss = functional.cross_entropy(logits[:, :classes], targets[batch], class_weights)
             if extra:
                 loss = loss + functional.cross_entropy(logits[:, classes:], finer[batch])

@@ -11,9 +11,7 @@ import numpy as np
 
 from skinfold.errors import InputError
 from skinfold.files import Arrays, digest
-from skinfold.images import decoys
-from skinfold.images.resaving import resaved
-from skinfold.images.store import square_view
+from skinfold.images import decoys, resaving
 from skinfold.jobs.executor import Executor
 from skinfold.jobs.job import Batch, Job, Tell
 from skinfold.members import ood
@@ -47,7 +45,8 @@ class FrozenMember(Member):
                 f"The weights of {name} here are not those that the run used ({used['timm']}, SHA-256 "
                 f"{used['sha256'][:12]}). Name that file with --set weights.{name}=FILE."
             )
-        self.extractor = Extractor(backbone, recipe.image_size, context.device, context.store.cache, own.frozen_views)
+        given = backbone, recipe.image_size, context.device, context.store.cache
+        self.extractor = Extractor(*given, own.frozen_views, own.frozen_size)
         self._settings = head_settings(recipe)  # here, so that every machine of a cluster trains alike
 
     def fit(self, split: Split, images: Images) -> Arrays:
@@ -55,7 +54,7 @@ class FrozenMember(Member):
         head, logits = learner.fit(split.training)
         fitted, held_out, test = head.arrays, Output(logits[is_held_out]), Output(learner.logits(head, split.test))
         if split.with_ood:
-            scorer, scores = learner.fit_ood_scorer(split.training, self._decoys, self._resaved(images))
+            scorer, scores = learner.fit_ood_scorer(split.training, self._decoys)
             fitted, held_out = fitted | scorer.arrays(), replace(held_out, ood=scores[is_held_out])
             test = replace(test, ood=learner.ood_scores(scorer, split.test))
         return fitted | held_out.arrays("held_out") | test.arrays("test")
@@ -81,11 +80,14 @@ class FrozenMember(Member):
     def is_intact(self, fitted: Arrays, graph: bytes | None) -> bool:
         return gives_saved_features(self.extractor.build, self.extractor.size, OodScorer.saved(fitted), graph)
 
+    def reuse(self, graph: bytes) -> None:
+        self.extractor.saved_graph = graph
+
     def embed(self, fitted: Arrays, keys: list[str]) -> np.ndarray:
         return self.extractor.features(self.context.store, keys)[:, 0]
 
     def provenance(self) -> Provenance:
-        return {"frozen_views": {self.name: self.extractor.views}}
+        return {"frozen_views": {self.name: self.extractor.views}, "resaved": {self.name: resaving.COUNT}}
 
     def choices(self, fitted: Arrays, split: Split) -> Row:
         return {"epochs": Head(fitted).epochs, "dropout": Head(fitted).dropout}
@@ -137,18 +139,17 @@ class FrozenMember(Member):
     def _learner(self, images: Images) -> FrozenLearner:
         def make() -> FrozenLearner:
             features = self.extractor.features(self.context.store, images.keys)
-            return FrozenLearner(features, len(images.classes), self._settings, self.context.recipe.seed)
+            return FrozenLearner(
+                features, partial(self._resaved, images), len(images.classes), self._settings, self.context.recipe.seed
+            )
 
         return images.shared(self.name, make)
 
     def _resaved(self, images: Images) -> np.ndarray:
-        def squares() -> np.ndarray:
-            return resaved(self.context.store.get(square_view(self.extractor.size), key)["rgb"] for key in keys)
-
-        keys = images.keys[: ood.RESAVED]
-        return images.shared(
-            f"{self.name} resaved", partial(self.extractor.remembered, digest(keys, ood.METHOD), squares)
-        )
+        keys = images.keys[: resaving.COUNT]
+        squares = partial(resaving.resaved, self.context.store, keys, self.extractor.size)
+        remembered = partial(self.extractor.remembered, digest(keys, "resaved", resaving.METHOD), squares)
+        return images.shared(f"{self.name} resaved", remembered)
 
     @cached_property
     def _decoys(self) -> np.ndarray:
