@@ -14,7 +14,7 @@ from skinfold.decisions.abstention import (
     ood_thresholds,
 )
 from skinfold.decisions.calibration import Calibration
-from skinfold.decisions.correction import CHANGES, UNCHANGED, Basis, Change, Correction, fit_change
+from skinfold.decisions.correction import CHANGES, UNCHANGED, USUAL, Basis, Change, Correction, fit_change
 from skinfold.decisions.ensemble import Ensemble, Readout
 from skinfold.decisions.referral import Referral
 from skinfold.decisions.rule import Goal, fit_class_weights
@@ -123,11 +123,17 @@ class Adapter:
 
 
 def _chosen(changes: list[Change], losses: np.ndarray, groups: np.ndarray) -> int:
-    """The change with the least loss (changes x rows). The model stays as it is unless that gain is over its error."""
-    best = int(losses.sum(axis=1).argmin())
-    gains = np.bincount(np.unique(groups, return_inverse=True)[1], losses[0] - losses[best])
-    is_clear = gains.mean() > gains.std(ddof=1) / np.sqrt(len(gains))
-    return best if is_clear or changes[0].name != UNCHANGED else 0
+    """From losses as changes x rows. So few labels choose noisily, so each step needs a gain that is over its error."""
+
+    def is_better(new: int, old: int) -> bool:
+        gains = np.bincount(np.unique(groups, return_inverse=True)[1], losses[old] - losses[new])
+        return gains.mean() > gains.std(ddof=1) / np.sqrt(len(gains))
+
+    best, usual = int(losses.sum(axis=1).argmin()), changes.index(USUAL)
+    if changes[0].name == UNCHANGED and not is_better(best, 0):
+        return 0
+    is_safe = changes[0].name != UNCHANGED or is_better(usual, 0)
+    return usual if is_safe and not is_better(best, usual) else best
 
 
 def _set_thresholds(stated: np.ndarray, labels: np.ndarray, ratios: np.ndarray, miss: float) -> list[float]:

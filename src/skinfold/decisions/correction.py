@@ -26,7 +26,8 @@ class Change:
     penalty: float = np.inf
 
 
-CHANGES = (Change(UNCHANGED), Change(RECALIBRATED), *(Change(CORRECTED, each) for each in (1, 0.3, 0.1, 0.03)))
+CHANGES = (Change(UNCHANGED), Change(RECALIBRATED), *(Change(CORRECTED, each) for each in (1, 0.2, 0.05)))
+USUAL = Change(CORRECTED, 0.2)
 
 
 @dataclass(frozen=True)
