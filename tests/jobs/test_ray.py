@@ -105,13 +105,13 @@ def test_workers_read_the_images_and_check_the_pairs_as_one_process_does(cluster
         return skinfold.run(data, tmp_path / name, **tiny(folds=2), **options)
 
     data = shutil.copytree(dataset, tmp_path / "data")
-    (next(data.rglob("*.jpg")).parent / "broken.jpg").write_bytes(b"not a picture")
+    (broken := next(data.rglob("*.jpg"))).write_bytes(b"not a picture")
     local = study("local")
     here, scan = [], ImageStore.scan
     monkeypatch.setattr(ImageStore, "scan", lambda self, path, views: here.append(path.name) or scan(self, path, views))
     monkeypatch.setattr(Pool, "map", None)
     shared = study("ray", executor="ray", address=cluster.address)
-    assert here == ["broken.jpg"] and len(local.pairs) > 5
+    assert here == [broken.name] and len(local.pairs) > 5
     for name in ("pairs.csv", "rejected.csv", "predictions.csv"):
         assert (shared.folder / name).read_bytes() == (local.folder / name).read_bytes()
 

@@ -10,7 +10,7 @@ from skinfold.settings import Table
 
 OK, UNCERTAIN, UNLIKE = "ok", "uncertain", "unlike"
 
-_LOWEST_THRESHOLDS = (-np.inf, 0.1)  # a smaller step towards the decoys tells nothing, and a cleaner file can cause it
+_LOWEST_THRESHOLDS = (-np.inf, 0.06)  # a smaller step towards the decoys tells nothing, and a cleaner file can cause it
 
 
 class AbstentionSettings(Table):
