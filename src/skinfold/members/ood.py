@@ -90,10 +90,8 @@ class _BySums(OodScorer):
 
 def fit_ood_scorer(features: np.ndarray, decoy_features: np.ndarray, file_changes: np.ndarray) -> OodScorer:
     """`file_changes` is how a few images' features change when they are saved again."""
-    own, changes = (
-        torch.tensor(features),
-        torch.tensor(file_changes) * (_FILE_WEIGHT / max(1, len(file_changes))) ** 0.5,
-    )
+    own = torch.tensor(features)
+    changes = torch.tensor(file_changes) * (_FILE_WEIGHT / max(1, len(file_changes))) ** 0.5
     mean, scale = centre_and_scale(own, torch.arange(len(own)))
     scale = (scale**-2 + changes.square().sum(dim=0)).rsqrt()
     own, strangers = standardised(own, mean, scale), standardised(torch.tensor(decoy_features), mean, scale)

@@ -15,6 +15,7 @@ from skinfold.members.base import Images, Work
 from skinfold.members.collection import Members, find_members
 from skinfold.model.bundle import FOLDER, Bundle, MemberFiles
 from skinfold.model.predictor import Model, Seen, Signals
+from skinfold.pool import Pool
 from skinfold.progress import Progress
 from skinfold.recipe.settings import Recipe
 from skinfold.results.fits import SavedFits
@@ -22,7 +23,6 @@ from skinfold.results.names import EXTERNAL
 from skinfold.results.predictions import Tested
 from skinfold.results.types import Study
 from skinfold.splits.cohort import Cohort
-from skinfold.threads import in_threads
 
 
 def members_of_run(study: Study, recipe: Recipe, device: str, store: ImageStore) -> tuple[Members | None, str]:
@@ -80,7 +80,7 @@ def apply_graphs(
     model: Model, cases: pd.DataFrame, photographs: pd.DataFrame, store: ImageStore, progress: Progress
 ) -> tuple[Tested, np.ndarray]:
     """A model folder on external cases, without torch; and their features, which are cached for the next command."""
-    view, found = square_view(model.description.preprocessing.size), []
+    view = square_view(model.description.preprocessing.size)
     images = Images.of(photographs, model.classes, model.spec)
 
     def features(member: MemberFiles, key: str) -> np.ndarray:
@@ -96,11 +96,8 @@ def apply_graphs(
 
         return model.signals([seen(row) for row in rows])
 
-    with progress.bar("Applying the model", len(cases)) as advance:
-        by_case = np.split(np.arange(len(images.keys)), np.flatnonzero(np.diff(images.cases)) + 1)
-        for each in in_threads(signals, by_case):
-            found.append(each)
-            advance(1)
+    by_case = np.split(np.arange(len(images.keys)), np.flatnonzero(np.diff(images.cases)) + 1)
+    found = list(Pool(progress).map("Applying the model", signals, by_case))
     logits, ood, rows = (np.concatenate(each, axis=-2) for each in zip(*found, strict=True))
     names = [] if model.description.adaptations else model.description.member_names
     return Tested(EXTERNAL, cases, model.classes, names, model.ensemble, logits, ood), rows

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from copy import deepcopy
 from functools import partial
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -84,10 +85,7 @@ class RayExecutor(Executor):
             return {"results": results}
 
         size = max(1, min(_LARGEST_SHARD, -(-len(items) // self.workers)))
-        jobs = [
-            Job(None, partial(shard, own), len(own))
-            for own in (items[at : at + size] for at in range(0, len(items), size))
-        ]
+        jobs = [Job(None, partial(shard, own), len(own)) for own in batched(items, size)]
         for each in self.run(title, Batch(jobs), lambda: nullcontext(1)):
             yield from each["results"]
 
