@@ -2,7 +2,9 @@
 
 import io
 import json
+import os
 import random
+import subprocess
 import sys
 import threading
 import zipfile
@@ -45,6 +47,7 @@ class Handler(BaseHTTPRequestHandler):
         kind = "application/octet-stream" if isinstance(content, bytes) else "application/json"
         for header in [("Content-Type", kind), ("Content-Length", len(body) - start), ("ETag", f'"{hash(body)}"')]:
             self.send_header(*header)
+        self.send_header("X-Repo-Commit", "0" * 40)  # as the hub does
         self.end_headers()
         if self.command != "HEAD":
             server.asked.append((name, start))
@@ -175,3 +178,11 @@ def test_the_isic_clients_reason_for_stopping_reaches_the_user(tmp_path, monkeyp
     monkeypatch.setattr(download, "ISIC_CLI", [sys.executable, "-c", "print('Insufficient disk space'); exit(1)"])
     with pytest.raises(InputError, match="Insufficient disk space"):
         skinfold.download("bcn20000", tmp_path, quiet=True)
+
+
+def test_weights_download_when_the_hubs_timeout_is_set_to_mean_never(monkeypatch, tmp_path):
+    with serving({"w.bin": b"weights"}, monkeypatch) as server:
+        settings = {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path), "HF_HUB_ETAG_TIMEOUT": "2000000000"}
+        code = "from skinfold.members.published import downloaded as d; print(d('a/b', 'w.bin').read_text())"
+        environment = os.environ | settings | {"HF_HUB_OFFLINE": "0", "HF_HUB_CACHE": str(tmp_path)}
+        assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True) == "weights\n"

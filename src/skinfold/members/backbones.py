@@ -21,7 +21,7 @@ from torch.utils.hooks import RemovableHandle
 
 from skinfold.errors import InputError, counted, nearest, quoted
 from skinfold.files import absolute, digest
-from skinfold.members.published import TIMM, Published, Repository
+from skinfold.members.published import TIMM, Published, Repository, downloaded
 from skinfold.members.towers import Tensors, build_tower, library
 from skinfold.results.provenance import Weights
 
@@ -225,7 +225,7 @@ def _from_hub(name: str, repository: str, file: str, download: bool) -> Path | N
     if isinstance(cached, str):
         return absolute(cached)
     try:
-        return absolute(huggingface_hub.hf_hub_download(repository, file)) if download else None
+        return downloaded(repository, file) if download else None
     except Exception as error:  # the hub's client lets its HTTP library's errors through
         raise InputError(
             f"The weights of {name} are not on this machine and could not be downloaded ({type(error).__name__}). "

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub
-from huggingface_hub import errors
+from huggingface_hub import constants, errors
 
 from skinfold.errors import InputError
 from skinfold.files import absolute
@@ -96,7 +96,7 @@ class Repository:
             return found
         if self.folder:
             raise errors.EntryNotFoundError(file)
-        return absolute(huggingface_hub.hf_hub_download(self.name, file))
+        return downloaded(self.name, file)
 
     def _optional(self, file: str) -> Path | None:
         with suppress(Exception):  # the hub's client lets its HTTP library's errors through
@@ -142,3 +142,9 @@ def _json(file: Path) -> dict[str, Any]:
         return dict(json.loads(file.read_bytes()))
     except (ValueError, TypeError):
         raise InputError(f"{file} is not valid JSON. Download it again.") from None
+
+
+def downloaded(repository: str, file: str) -> Path:
+    # People set this huge to mean "never", but the client cannot open a connection with a timeout over 24 days.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 24 * 3600)
+    return absolute(huggingface_hub.hf_hub_download(repository, file))
