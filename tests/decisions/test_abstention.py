@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.special import softmax
+from sklearn.metrics import roc_auc_score
 
 from skinfold.decisions.abstention import Abstention, AbstentionSettings, one_of_each, ood_thresholds
 from skinfold.members.ood import fit_ood_scorer
@@ -52,7 +53,7 @@ def test_ood_finds_far_pictures_and_plain_ones_that_lie_towards_the_decoys():
         features = spread * (random.normal(size=(count, 20)) @ mixing + random.normal(size=(count, 600)))
         return (features + shift * towards).astype(np.float32)
 
-    fitted = fit_ood_scorer(drawn(400), drawn(24, 0.3, 2), drawn(0))
+    fitted = fit_ood_scorer(drawn(800), drawn(24, 0.3, 2), drawn(0))
     limits = np.quantile(fitted.of(drawn(400)), 0.985, axis=0)
     assert (fitted.of(drawn(100, spread=2)) > limits).mean(axis=0)[0] > 0.95
     assert (fitted.of(drawn(100, spread=0.3, shift=0.6)) > limits).mean(axis=0).tolist() == [0, 1]
@@ -78,7 +79,7 @@ def test_ood_notices_a_small_step_out_of_the_directions_that_training_images_fil
     def drawn(count, stray=0.3):
         return (random.normal(size=(count, 20)) @ mixing + stray * random.normal(size=(count, 1536))).astype(np.float32)
 
-    fitted = fit_ood_scorer(drawn(600), drawn(24, 5), drawn(0))
+    fitted = fit_ood_scorer(drawn(800), drawn(24, 5), drawn(0))
     usual, strange = drawn(400), drawn(400, 0.6)
     assert (np.linalg.norm(strange, axis=1) > np.quantile(np.linalg.norm(usual, axis=1), 0.97)).mean() < 0.1
     assert (fitted.of(strange)[:, 0] > np.quantile(fitted.of(usual)[:, 0], 0.97)).mean() > 0.95
@@ -108,3 +109,12 @@ def test_shares_resample_groups_and_a_perfect_one_has_width():
 def test_the_answered_curve_takes_the_surest_first():
     share, accuracy = answered_curve(np.array([0, 1, 1, 0]), np.array([0.5, 0.9, 0.7, 0.7]))
     assert share.tolist() == [0.25, 0.75, 1] and accuracy == pytest.approx([1, 2 / 3, 0.5])
+
+
+@pytest.mark.parametrize("count", [100, 800])
+def test_the_distance_does_not_give_away_which_rows_it_was_fitted_on(count):
+    random = np.random.default_rng(0)
+    mixing = random.normal(size=(1536, 1536)) / np.arange(3, 1539)[:, None] ** 0.8
+    rows = (random.normal(size=(2 * count, 1536)) * random.lognormal(0, 0.2, (2 * count, 1)) @ mixing).astype("f4")
+    distances = fit_ood_scorer(rows[:count], 3 * rows[-24:], rows[:0]).of(rows)[:, 0]
+    assert roc_auc_score(np.arange(2 * count) >= count, distances) < 0.7

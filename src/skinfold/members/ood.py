@@ -18,13 +18,14 @@ from skinfold.images import decoys, resaving
 from skinfold.jobs.job import OOD
 from skinfold.members.scaling import centre_and_scale, standardised
 
-METHOD = (3, decoys.METHOD, resaving.METHOD)  # part of each job's inputs
+METHOD = (4, decoys.METHOD, resaving.METHOD)  # part of each job's inputs
 MOST_ROWS = 2000
 
 _BLOCK, _BLOCKS = 384, 2  # neighbouring features that share a covariance, and how many such blocks are kept
 _FILE_WEIGHT = 10.0  # what the file alone changes counts as this many times its variance
 _DISTANCE_RIDGE, _SLOPE_RIDGE, _DIRECTION_RIDGE = 0.02, 5.0, 1.0
 _DIRECTION_ROWS = 1000
+_ROWS_AN_AXIS, _FEWEST_AXES = 32, 4
 _TINY = 1e-6
 
 
@@ -99,28 +100,37 @@ def fit_ood_scorer(features: np.ndarray, decoy_features: np.ndarray, file_change
 
     middle = range(len(mean) // 4, max(len(mean) // 4 + 1, 3 * len(mean) // 4), width)  # features are in order of depth
     starts = [min(start, len(mean) - width) for start in middle]
-    columns = torch.tensor(starts)[:, None] + torch.arange(width)
-    blocks = [_block(*(each[:, at : at + width] for each in (own, strangers, changes))) for at in starts]
+    candidates = torch.tensor(starts)[:, None] + torch.arange(width)
+    fitted = [_spectrum(own[:, at : at + width], changes[:, at : at + width]) for at in starts]
+    kept = torch.stack([variances.log().sum() for variances, _ in fitted]).argsort(stable=True)[:_BLOCKS]
+    blocks = [_block(own[:, candidates[n]], strangers[:, candidates[n]], *fitted[n]) for n in kept]
     whitening, weights, slopes, usual = map(torch.stack, zip(*blocks, strict=True))
-    kept = whitening.diagonal(dim1=1, dim2=2).log().sum(dim=1).argsort(descending=True, stable=True)[:_BLOCKS]
     direction = _direction(own[:_DIRECTION_ROWS], strangers.mean(dim=0), changes)
-    parts = columns[kept], whitening[kept], weights[kept] / len(kept), slopes[kept], usual[kept]
-    return _ByBlocks(mean, scale, direction, *parts)
+    return _ByBlocks(mean, scale, direction, candidates[kept], whitening, weights / len(kept), slopes, usual)
 
 
-def _block(own: torch.Tensor, strangers: torch.Tensor, changes: torch.Tensor) -> tuple[torch.Tensor, ...]:
+def _spectrum(own: torch.Tensor, changes: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The covariance's variances and axes, with the lesser variances made equal (Tipping and Bishop 1999).
+
+    A whole covariance would fit its own rows so well that it gave away which photographs they were.
+    """
+    variances, axes = torch.linalg.eigh(own.T @ own / len(own) + changes.T @ changes)
+    lesser = variances[: max(0, len(variances) - max(_FEWEST_AXES, len(own) // _ROWS_AN_AXIS))]
+    lesser.fill_(lesser.mean())
+    return variances.clamp(min=0) + _DISTANCE_RIDGE, axes
+
+
+def _block(
+    own: torch.Tensor, strangers: torch.Tensor, variances: torch.Tensor, axes: torch.Tensor
+) -> tuple[torch.Tensor, ...]:
     """One block's share of each field of `_ByBlocks` but the columns."""
-    identity = torch.eye(own.shape[1])
-    covariance = own.T @ own / len(own) + changes.T @ changes
-    factor = torch.linalg.cholesky(covariance + _DISTANCE_RIDGE * identity)
-    whitening = torch.linalg.solve_triangular(factor, identity, upper=False).T
-    near, far = ((each @ whitening).square().sum(dim=1, keepdim=True) for each in (own, strangers))
-    near = (near / (1 - near / len(own)).clamp(min=_TINY) + _TINY).log()  # as if left out (Sherman and Morrison)
+    whitening = axes * variances.rsqrt() @ axes.T  # symmetric, so that the lesser axes leave no trace
+    near, far = (((each @ whitening).square().sum(dim=1, keepdim=True) + _TINY).log() for each in (own, strangers))
     # Some familiar kinds of picture are always far, and would otherwise use up the share that may be flagged.
-    slopes = torch.linalg.solve(covariance + _SLOPE_RIDGE * identity, own.T @ (near - near.mean()) / len(own))
+    slopes = axes / (variances + _SLOPE_RIDGE) @ (axes.T @ (own.T @ (near - near.mean()) / len(own)))
     spread = (near - own @ slopes).std(dim=0, correction=0).clamp(min=0.05)
     # As in a log-likelihood ratio, so that in an ensemble a member that separates better counts for more.
-    separation = ((far + _TINY).log().mean() - near.mean()) / spread
+    separation = (far.mean() - near.mean()) / spread
     return whitening, separation.clamp(1, 20) / spread, slopes, near.mean(dim=0)
 
 
