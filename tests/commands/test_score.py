@@ -10,6 +10,7 @@ from sklearn.metrics import recall_score, roc_auc_score
 import skinfold
 from skinfold import InputError
 from skinfold.evaluation.subgroups.levels import levels_of
+from skinfold.report.sentences.performance import answer_sentences
 
 QUICK = {"settings": {"resamples": 100}, "quiet": True}
 HOSTILE = r"<script>$5 & 100%_{x}\y"
@@ -219,3 +220,13 @@ def test_levels_hide_dates_and_ids_and_merge_spellings():
     ]
     assert set(levels("when", ["3/4/21", "2021-03", "March 2021", "2021"])) == {"other values", "2021"}
     assert levels("code", ["A1234567", "B"]) == ["other values", "B"]
+
+
+@pytest.mark.parametrize(("skill", "said"), [(3, 'fewer than 10 groups have "c"'), (0, "do not show")])
+def test_one_rare_class_does_not_make_a_good_model_no_better_than_chance(scored, skill, said):
+    labels = np.array([0, 1] * 60 + [2, 2])
+    logits = np.random.default_rng(0).normal(size=(len(labels), 3)) + skill * np.eye(3)[labels] * [1, 1, 0]
+    logits[-2:, 2] = -20, 20
+    table = pd.DataFrame(softmax(logits, axis=1), columns=["p_a", "p_b", "p_c"])
+    found = scored(table.assign(image=table.index.map("{}.jpg".format), label=np.array([*"abc"])[labels]))
+    assert said in answer_sentences(found, "Here")[0]

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from skinfold.errors import counted
+from skinfold.errors import counted, quoted
 from skinfold.report.formats import p_value
 from skinfold.results.names import BASELINE, CV, ENSEMBLE, FEW_TO_QUOTE, HOLDOUT, MAJORITY, POOLED
 from skinfold.results.types import Adaptation, ModelScores, Results, Scores, Study
@@ -17,6 +17,20 @@ def subject(result: Scores) -> str:
     if isinstance(result, Adaptation):
         return "the adapted model"
     return f"the {result.lead}" if result.lead in (ENSEMBLE, "model") else f'"{result.lead}"'
+
+
+def _why_like_chance(result: Scores) -> str:
+    """One rare class can widen the macro AUC's interval to 0.5, although the model tells all the others apart."""
+    rows = result.of_split(result.class_metrics)
+    lows = rows[rows["model"].eq(result.lead) & rows["metric"].eq("auc")].set_index("class")["ci_low"].dropna()
+    is_common = result.tested().groupby("label")["group"].nunique().reindex(lows.index) >= FEW_TO_QUOTE
+    rare = list(lows.index[~is_common])
+    if rare and is_common.sum() > 1 and lows[is_common].gt(0.5).all():
+        return (
+            f"The macro AUC is very uncertain, because fewer than {FEW_TO_QUOTE} groups have {quoted(rare)}. "
+            "For each of the other classes, the model does better than chance."
+        )
+    return "These data do not show that the model does better than chance."
 
 
 def answer_sentences(result: Scores, where: str) -> list[str]:
@@ -49,7 +63,7 @@ def answer_sentences(result: Scores, where: str) -> list[str]:
         f'{result.unit}s; always answering "{commonest}" is right on {majority["value"]:.1%}.'
     )
     return [
-        *["These data do not show that the model does better than chance."] * bool(auc["ci_low"] <= 0.5),
+        *[_why_like_chance(result)] * bool(auc["ci_low"] <= 0.5),
         f"{where}, {subject(result)} {found}.",
         *[ranking] * (len(recall) > 1),
         *(_referral_sentences(result) if isinstance(result, ModelScores) else []),
