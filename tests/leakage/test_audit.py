@@ -84,6 +84,13 @@ def test_second_photographs_and_the_tiles_of_a_collage(tmp_path):
     assert set(audit.images["role"]) == {"original"}
 
 
+def test_a_crop_of_any_corner_is_found_although_the_index_favours_the_centre(tmp_path):
+    boxes = [(x, y, x + 110, y + 110) for x in (0, 146) for y in (0, 146)] * 2
+    images = {f"{n}a": photograph(n) for n in range(8)}
+    images |= {f"{n}b": photograph(n).crop(box) for n, box in enumerate(boxes)}
+    assert partition(audited(tmp_path, images)) == {frozenset([f"{n}a", f"{n}b"]) for n in range(8)}
+
+
 def test_smooth_pictures_find_their_copies_and_blank_ones_link_nothing(tmp_path):
     images = {f"blank{n}": Image.new("RGB", (200, 150), (40 * n,) * 3) for n in range(7)}
     for n in range(8):

@@ -14,8 +14,8 @@ from skinfold.leakage.keypoints import MIRRORED, agree
 from skinfold.threads import in_threads
 
 DIMENSIONS = 64
-PROBES = 4
-NEIGHBOURS = 9  # of each keypoint, itself included
+PROBES = 8
+NEIGHBOURS = 16  # of each keypoint, itself included
 CROWDED_NEIGHBOURS = 40
 CANDIDATES = 12  # of each image
 ONE_WAY_EFFORT = 2
@@ -61,7 +61,7 @@ def main(folder: Path) -> None:
         vectors, hands = _Rows(folder / "vectors.bin", np.float16, DIMENSIONS), np.load(folder / "hands.npy")
         index, earlier = faiss.deserialize_index(np.load(folder / "index.npy")), len(hands) - len(vectors)
         if inverted := faiss.try_extract_index_ivf(index):
-            inverted.nprobe = PROBES * effort**2
+            inverted.nprobe = PROBES * effort
         starts = np.searchsorted(owners, np.arange(len(groups) + 1))
         for at in range(0, len(wanted), _IMAGES_AT_ONCE):
             images = wanted[at : at + _IMAGES_AT_ONCE]
@@ -132,7 +132,7 @@ def _empty(vectors: np.ndarray | _Rows, probes: int, is_coded: bool) -> faiss.In
         faiss.omp_set_num_threads(1)  # a graph built by several threads differs from run to run
         centres.add(np.asarray(clusters.centroids))
         faiss.omp_set_num_threads(threads)
-        centres.hnsw.efSearch = 3 * probes
+        centres.hnsw.efSearch = 2 * probes
         inverted = (
             faiss.IndexIVFPQFastScan(centres, size, lists, size // 2, 4)
             if is_coded
@@ -178,7 +178,7 @@ def _tally(
 
 def _lookalikes(outlines: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """Rows of (image, candidate, turn, 0), where `outlines` is images x 8 turns x dimensions."""
-    index, outlines = _filled(_empty(outlines[:, 0], 2 * PROBES, False), outlines[:, 0]), outlines[wanted]
+    index, outlines = _filled(_empty(outlines[:, 0], PROBES, False), outlines[:, 0]), outlines[wanted]
     count, turns, _ = outlines.shape
     distances, near = index.search(outlines.reshape(count * turns, -1).astype(np.float32), LOOKALIKES + 1)
     distances, near = distances.reshape(count, -1), near.reshape(count, -1)

@@ -110,7 +110,8 @@ def kind_of(evidence: Evidence, overlays: dict[int, np.ndarray], frame: Callable
         all(value >= least for value, least in zip(measured, row, strict=True)) for row in _rows(evidence.inliers)
     ):
         return None
-    is_patchy = pixels.fine < 0.3 and pixels.best > 0.85  # a few blocks match exactly, and the rest not at all
+    # A few blocks match exactly, and the rest not at all.
+    is_patchy = pixels.best > 0.85 and pixels.fine < 0.3 and pixels.medium < 0.55
     is_exact = pixels.coarse > _EXACT and pixels.cover > 0.5
     is_doubtful = is_patchy or _is_periodic(pixels) or rests_on_overlay(evidence, overlays, frame)
     if pixels.skin < _LEAST_SKIN or (is_doubtful and not is_exact):

@@ -23,7 +23,7 @@ from skinfold.leakage.search import Candidate, Search, scratch_folder
 from skinfold.pool import Pool
 from skinfold.progress import Progress
 
-METHOD = 1  # part of the saved links' key; changes whenever the audit would find other links
+METHOD = 2  # part of the saved links' key; changes whenever the audit would find other links
 
 _CROWD = 5  # a group of this size can fill its members' lists of neighbours
 _CORNERS = 8  # the most that the overlap of two quadrilaterals has

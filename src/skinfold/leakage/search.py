@@ -15,11 +15,11 @@ from scipy.fft import dctn
 
 from skinfold.errors import InputError
 from skinfold.files import Arrays
-from skinfold.leakage.features import Frame
+from skinfold.leakage.features import FRAME_SIDE, Frame
 from skinfold.progress import Progress
 from skinfold.threads import raise_if_abandoned
 
-INDEXED_KEYPOINTS = 260
+INDEXED_KEYPOINTS = 120
 
 _BUILT = {"projection", "hands", "index"}  # by the search's process
 
@@ -55,19 +55,20 @@ class Search:
         self, folder: Path, frames: Iterable[Frame], progress: Progress, earlier: Arrays | None = None
     ) -> None:
         self._folder, self._progress = folder, progress
-        counts, outlines = [], []
+        counts, outlines, chosen = [], [], []
         with (folder / "descriptors.bin").open("wb") as descriptors, (folder / "points.bin").open("wb") as points:
             if earlier:
-                counts, outlines = earlier["counts"].tolist(), list(earlier["outlines"])
+                counts, outlines, chosen = earlier["counts"].tolist(), list(earlier["outlines"]), [earlier["chosen"]]
                 points.write(earlier["points"].data)
                 for name in earlier.keys() & _BUILT:
                     np.save(folder / f"{name}.npy", earlier[name])
             for frame in frames:
-                descriptors.write(frame.descriptors[:INDEXED_KEYPOINTS].tobytes())
-                points.write(frame.points[:INDEXED_KEYPOINTS].tobytes())
-                counts.append(min(len(frame.points), INDEXED_KEYPOINTS))
+                chosen.append(own := likeliest_to_match(frame))
+                descriptors.write(frame.descriptors[own].tobytes())
+                points.write(frame.points[own].tobytes())
+                counts.append(len(own))
                 outlines.append(_outline(frame.grey))
-        self._starts = np.cumsum([0, *counts])
+        self._starts, self._chosen = np.cumsum([0, *counts]), np.concatenate(chosen)
         np.save(folder / "owners.npy", np.repeat(np.arange(len(counts), dtype=np.int32), counts))
         np.save(folder / "outlines.npy", np.stack(outlines))
 
@@ -79,13 +80,15 @@ class Search:
         if not (self._folder / "found.npy").exists():
             self.candidates(np.arange(0))
         saved = {path.stem: np.load(path) for path in self._folder.glob("*.npy") if path.stem in {*_BUILT, "outlines"}}
-        return saved | {"counts": np.diff(self._starts), "points": np.fromfile(self._folder / "points.bin", np.float32)}
+        points = np.fromfile(self._folder / "points.bin", np.float32)
+        return saved | {"counts": np.diff(self._starts), "chosen": self._chosen, "points": points}
 
     def beyond(self, groups: np.ndarray, wanted: np.ndarray, overlays: dict[int, np.ndarray]) -> list[Candidate]:
         """The wanted images' candidates, ignoring what may have crowded them out: their group, and overlays."""
         ignored = np.zeros(self._starts[-1], bool)
         for image, keypoints in overlays.items():
-            ignored[self._starts[image] + keypoints[keypoints < INDEXED_KEYPOINTS]] = True
+            own = slice(*self._starts[image : image + 2])
+            ignored[own] = np.isin(self._chosen[own], keypoints)
         np.savez(self._folder / "again.npz", groups=groups, ignored=ignored)
         return self._run("Searching beyond the groups found", wanted) if len(wanted) else []
 
@@ -105,6 +108,22 @@ class Search:
         if process.returncode:
             raise RuntimeError(f"The candidate search ended with code {process.returncode}.\n{errors.read_text()}")
         return [Candidate(a, b, turn, votes > 0) for a, b, turn, votes in np.load(self._folder / "found.npy").tolist()]
+
+
+def likeliest_to_match(frame: Frame) -> np.ndarray:
+    """The numbers of the keypoints to index, from two rankings.
+
+    A second photograph shares the large keypoints near the centre, where the lesion is. A crop may share only a
+    corner, so for every three of those there is one that is strong and large, wherever it lies.
+    """
+    (position, pose), (height, width) = frame.points.T, frame.grey.shape
+    strength, size = -np.log(20 + np.arange(len(position))), np.log(np.abs(pose).clip(1, 8))  # strongest come first
+    off_centre = np.abs(position - complex(width, height) / 2).clip(max=0.4 * FRAME_SIDE) / FRAME_SIDE
+    central, anywhere = (
+        np.argsort(-score, kind="stable").argsort()
+        for score in (strength + 3 * size - 16 * off_centre, strength + 1.5 * size)
+    )
+    return np.argsort(np.minimum(central, 3 * anywhere), kind="stable")[:INDEXED_KEYPOINTS].astype(np.int16)
 
 
 def _outline(grey: np.ndarray) -> np.ndarray:
