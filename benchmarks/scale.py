@@ -1,6 +1,6 @@
-"""Time and memory of `audit` and then `run`, with the smallest backbone, on 3,000 and 30,000 generated images.
+"""Time and memory of `audit` and then `run`, with the smallest backbone, on generated images.
 
-python benchmarks/scale.py WORK_FOLDER
+python benchmarks/scale.py WORK_FOLDER [--images 3000 30000] [--only run] [--set KEY=VALUE...]
 """
 
 import argparse
@@ -14,7 +14,7 @@ from timing import cost_of, machine
 import skinfold
 from skinfold.threads import in_threads
 
-BACKBONE = "mobilenetv3_small_050"
+COMMANDS = {"audit": [], "run": ["--backbone=mobilenetv3_small_050"]}
 CANVAS, SIDE = 300, 224
 
 
@@ -53,15 +53,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="a new folder")
     parser.add_argument("--images", type=int, nargs="+", default=[3_000, 30_000])
+    parser.add_argument("--only", nargs="+", choices=COMMANDS, default=list(COMMANDS))
+    parser.add_argument("--set", nargs="+", default=[], help="recipe keys, for `run`")
     given, rows = parser.parse_args(), []
     given.work.mkdir(parents=True)
     for images in given.images:
         work = given.work / str(images)
         data = draw(work / "images", images)
-        for command, flags in [("audit", []), ("run", ["--backbone", BACKBONE])]:
+        for command in given.only:
+            flags = COMMANDS[command] + [f"--set={each}" for each in given.set if command == "run"]
             cost = cost_of(command, data, *flags, "--out", work / command, cache=work / "cache")
-            rows.append({"command": command, "images": images, **vars(cost), "ms_each": 1000 * cost.seconds / images})
-        study = skinfold.open_study(work / "run")
+            files = sum(path.is_file() for name in (command, "cache") for path in (work / name).rglob("*"))
+            each = {"ms_each": 1000 * cost.seconds / images, "files": files}
+            rows.append({"command": command, "images": images, **vars(cost), **each})
+        study = (skinfold.open_study if command == "run" else skinfold.open_audit)(work / command)
         print(f"{images:,} images: {study.images['group'].nunique():,} groups; stages {study.provenance['seconds']}")
     table = pd.DataFrame(rows).sort_values("command", kind="stable")
     table["against_the_first"] = table["ms_each"] / table.groupby("command")["ms_each"].transform("first")
