@@ -15,7 +15,7 @@ from skinfold.threads import in_threads
 
 DIMENSIONS = 64
 PROBES = 8
-NEIGHBOURS = 16  # of each keypoint, itself included
+NEIGHBOURS = 10  # of each keypoint, itself included
 CROWDED_NEIGHBOURS = 40
 CANDIDATES = 12  # of each image
 ONE_WAY_EFFORT = 2

@@ -19,7 +19,7 @@ from skinfold.leakage.features import FRAME_SIDE, Frame
 from skinfold.progress import Progress
 from skinfold.threads import raise_if_abandoned
 
-INDEXED_KEYPOINTS = 120
+INDEXED_KEYPOINTS = 200
 
 _BUILT = {"projection", "hands", "index"}  # by the search's process
 
@@ -113,17 +113,15 @@ class Search:
 def likeliest_to_match(frame: Frame) -> np.ndarray:
     """The numbers of the keypoints to index, from two rankings.
 
-    A second photograph shares the large keypoints near the centre, where the lesion is. A crop may share only a
-    corner, so for every three of those there is one that is strong and large, wherever it lies.
+    A crop or a collage shares strong keypoints, wherever they lie, and a frame has its strongest first. A second
+    photograph shares large ones near the centre, where the lesion is.
     """
     (position, pose), (height, width) = frame.points.T, frame.grey.shape
-    strength, size = -np.log(20 + np.arange(len(position))), np.log(np.abs(pose).clip(1, 8))  # strongest come first
+    by_strength = np.arange(len(position))
     off_centre = np.abs(position - complex(width, height) / 2).clip(max=0.4 * FRAME_SIDE) / FRAME_SIDE
-    central, anywhere = (
-        np.argsort(-score, kind="stable").argsort()
-        for score in (strength + 3 * size - 16 * off_centre, strength + 1.5 * size)
-    )
-    return np.argsort(np.minimum(central, 3 * anywhere), kind="stable")[:INDEXED_KEYPOINTS].astype(np.int16)
+    central = 3 * np.log(np.abs(pose).clip(1, 8)) - 16 * off_centre - np.log(20 + by_strength)
+    ranks = np.minimum(0.7 * by_strength, np.argsort(-central, kind="stable").argsort())
+    return np.argsort(ranks, kind="stable")[:INDEXED_KEYPOINTS].astype(np.int16)
 
 
 def _outline(grey: np.ndarray) -> np.ndarray:
