@@ -1,4 +1,4 @@
-"""The built-in recipes' smaller squares, and the studies that were begun before them."""
+"""The default recipe's smaller square for DINOv2."""
 
 import pytest
 
@@ -31,30 +31,3 @@ def test_a_study_that_began_without_it_goes_on_without_it(tmp_path):
     assert repeated(tmp_path) is None and repeated(tmp_path / "new") == 168
     with pytest.raises(InputError, match=r"other settings \(members\)"):
         repeated(tmp_path, **{"members.vit_small_patch14_dinov2.frozen_size": 112})
-
-
-def test_a_study_of_the_released_accurate_recipe_keeps_its_backbones_and_no_other_study_takes_them(tmp_path):
-    def repeated(out, **options):
-        request = resolve("photos", out, options).as_begun()
-        folder.check_folder(out, "run", request.settings)
-        return request.recipe
-
-    released = {
-        "backbones": [
-            "vit_base_patch14_dinov2.lvd142m",
-            "vit_small_patch16_224.augreg_in21k",
-            "tf_efficientnetv2_s.in21k",
-        ],
-        "frozen_views": 2,
-        "head.epochs": 32,
-        "head.class_weighting": 0.5,
-        "members.vit_base_patch14_dinov2.frozen_views": 1,
-        "members.vit_small_patch16_224.frozen_views": 3,
-    }
-    folder.mark(tmp_path, "run", resolve("photos", tmp_path, {"settings": released, "seed": 5}).settings, "data")
-    assert repeated(tmp_path, recipe="accurate", seed=5).backbones == released["backbones"]
-    assert repeated(tmp_path / "new", recipe="accurate").backbones[0] == DINO
-    with pytest.raises(InputError, match=r"other settings \(seed\)"):
-        repeated(tmp_path, recipe="accurate")
-    with pytest.raises(InputError, match="other settings"):
-        repeated(tmp_path, seed=5)

@@ -60,7 +60,7 @@ def test_a_study_computes_features_as_its_bundle_will_though_bf16_is_at_hand(stu
 
 
 def test_the_accurate_recipes_bundle_gives_the_holdouts_probabilities(dataset, tmp_path):
-    settings = IDS_ONLY | {"members.test_efficientnet.frozen_views": 2, "members.test_resnet.frozen_views": 3}
+    settings = IDS_ONLY | {"members.test_resnet.frozen_views": 3}
     study = skinfold.run(dataset, tmp_path / "run", **tiny(settings, recipe="accurate", folds=2, holdout=0.2))
     expected = study.tested("holdout").query("model == 'ensemble'")
     found = skinfold.load_model(study.folder).predict(expected["path"])

@@ -43,7 +43,7 @@ class Plan:
 
 def plan(data: Data, out: str | Path | None = None, **keywords: Unpack[RunOptions]) -> Plan:
     """Check what `run` would do, and time a little of each stage. Downloads no weights, and writes nothing to `out`."""
-    request = resolve(data, out, keywords).as_begun().with_own_size()
+    request = resolve(data, out, keywords).with_own_size().as_begun()
     recipe, progress, say = request.recipe, request.progress, request.progress.say
     prepare_process(recipe)
     if request.folder:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,9 +15,9 @@ from skinfold.images.store import ImageStore
 from skinfold.jobs.placement import Placement
 from skinfold.options import AnalysisOptions, Data, RunOptions, declared, with_defaults
 from skinfold.progress import Progress
-from skinfold.recipe.files import earlier_recipe, load_recipe, overridden
+from skinfold.recipe.files import load_recipe, overridden, recipes
 from skinfold.recipe.settings import Recipe
-from skinfold.results.folder import FREE_SETTINGS, changed_settings, read_marker
+from skinfold.results.folder import FREE_SETTINGS, read_marker
 
 _COLUMN_LISTS = tuple(declared(AnalysisOptions))
 _USUAL_SIZE = 224
@@ -67,15 +66,14 @@ class Request:
         return replace(self, recipe=recipe.model_copy(update={"image_size": size}))
 
     def as_begun(self) -> "Request":
-        """A study that was begun with an earlier version of a built-in recipe goes on with that version."""
-        marker, file = self.folder and read_marker(self.folder), earlier_recipe(self.options["recipe"])
-        if not (marker and file):
+        """A study that was begun with no `frozen_size` goes on without the one that a built-in recipe has since."""
+        marker, asked = self.folder and read_marker(self.folder), self.options["settings"] or {}
+        if not marker or self.options["recipe"] not in recipes() or any("frozen_size" in key for key in asked):
             return self
-        versions = [self]
-        with suppress(InputError):  # the options may name a member that it lacked
-            again = resolve(self.data, self.folder, {**self.options, "recipe": file, "quiet": True})
-            versions.append(replace(self, recipe=again.recipe))
-        return min(versions, key=lambda each: len(changed_settings(each.settings, marker["settings"])))
+        members = self.recipe.members.items()
+        plain = {name: own for name, each in members if (own := {k: v for k, v in each.items() if k != "frozen_size"})}
+        is_plain = marker["settings"].get("members") == plain
+        return replace(self, recipe=self.recipe.model_copy(update={"members": plain})) if is_plain else self
 
     def with_folds(self, count: int) -> "Request":
         """Folds by a column are as many as it turns out to have values."""

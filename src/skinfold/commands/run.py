@@ -54,7 +54,7 @@ def run(data: Data, out: str | Path, **keywords: Unpack[RunOptions]) -> Study:
 
     `data` is one or more folders or tables. The keywords are the options of `skinfold run`.
     """
-    request = resolve(data, out, keywords).as_begun().with_own_size()
+    request = resolve(data, out, keywords).with_own_size().as_begun()
     root, progress, device = request.out, request.progress, request.placement.device
     prepare_process(request.recipe)
     with folder.claimed(root, "run", request.settings), ExitStack() as cluster:

@@ -30,11 +30,6 @@ def recipe_text(name: str) -> str:
     return _built_in(name).read_text(encoding="utf-8")
 
 
-def earlier_recipe(recipe: str | Path) -> Path | None:
-    """The file of a built-in recipe as it was, if it has changed since a release."""
-    return next((path for path in (_BUILT_IN / "earlier").iterdir() if path.stem == recipe), None)
-
-
 def load_recipe(recipe: str | Path, overrides: Mapping[str, Any]) -> Recipe:
     """`overrides` has dotted keys. A text value is read as TOML where the key does not take text."""
     is_file = str(recipe) not in recipes() and (Path(recipe).suffix or Path(recipe).is_file())

@@ -46,14 +46,14 @@ def check_folder(folder: Path, command: str, settings: dict[str, Any]) -> None:
             raise InputError(f"{folder} holds other files ({quoted(sorted(others), 3)}). Name a new or empty --out.")
     elif marker["command"] != command:
         raise InputError(f"{folder} holds the results of `skinfold {marker['command']}`. Name another --out.")
-    elif changed := changed_settings(settings, marker["settings"]):
+    elif changed := _changed(settings, marker["settings"]):
         raise InputError(
             f"{folder} holds a study with other settings ({', '.join(changed)}). "
             "Name another --out; cached features are reused there."
         )
 
 
-def changed_settings(now: dict[str, Any], before: dict[str, Any]) -> list[str]:
+def _changed(now: dict[str, Any], before: dict[str, Any]) -> list[str]:
     return [key for key in now | before if key not in FREE_SETTINGS and now.get(key) != before.get(key)]
 
 
