@@ -95,6 +95,7 @@ def test_other_sites_and_wrong_requests_are_refused_with_the_cause(url, photos):
         response = requests.post(url + "predict", **options)
         assert response.status_code == code and cause in response.json()["detail"]
     assert set(requests.get(url + "openapi.json").json()["paths"]) == {"/model", "/predict"}
+    assert {requests.get(url + path).status_code for path in ("docs", "redoc")} == {404}
 
 
 def test_a_large_upload_never_reaches_the_disk(study, monkeypatch):

@@ -48,9 +48,7 @@ def create_app(model: Model, token: str | None = None) -> FastAPI:
         title="skinfold",
         version=__version__,
         dependencies=[Depends(guards.check_names)],
-        docs_url=None,  # those pages load scripts from another site
-        redoc_url=None,
-        openapi_url=None,
+        openapi_url=None,  # which also leaves out FastAPI's pages of docs, whose scripts come from another site
     )
     for path, (file, media_type) in _ASSETS.items():
         app.get(path, include_in_schema=False)(_asset(file, media_type))
