@@ -16,7 +16,8 @@ def served(study, *flags):
     heed = None if psutil.WINDOWS else partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, preexec_fn=heed) as process:
         try:
-            assert (line := process.stdout.readline()).startswith("Open "), line
+            line = process.stdout.readline()
+            assert line.startswith("Open "), line
             yield line.split()[1], process
         finally:
             process.terminate() if psutil.WINDOWS else process.send_signal(signal.SIGINT)

@@ -78,6 +78,15 @@ def test_the_review_page_shows_similar_cases_and_a_map(study, page):
     assert not list((study.folder / "model").glob("neighbours*")) and "<canvas" not in study.report.read_text("utf-8")
 
 
+def test_errors_beyond_the_indexed_sample_have_similar_cases_too(tmp_path, monkeypatch, page):
+    monkeypatch.setattr(neighbours, "MOST_IMAGES", 12)
+    study = skinfold.run(lesions(tmp_path / "data", 30, 1), tmp_path / "run", **tiny(IDS_ONLY, folds=2))
+    assert 12 < len(Neighbours.load(study.folder).vectors) < len(study.originals)
+    page.goto(study.review.as_uri())
+    shown = [each.locator("li").count() for each in page.locator(".similar").all()]
+    assert len(shown) >= len(study.confident_errors) and set(shown) == {4}
+
+
 def test_runs_are_compared_by_name_and_differences_are_named(tmp_path):
     data = lesions(tmp_path / "data", 30, 1)
 

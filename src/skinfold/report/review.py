@@ -10,11 +10,11 @@ import pandas as pd
 
 from skinfold.files import digest, write_atomic
 from skinfold.report.templating import templates
-from skinfold.results.names import SYNTHETIC
+from skinfold.results.names import MOST_SUSPECTS, SYNTHETIC
 from skinfold.results.neighbours import Neighbours
 from skinfold.results.types import External, Results, Scores, Study
 
-_MOST_SUSPECTS, _SIMILAR = 200, 4
+_SIMILAR = 4
 _MOST_EMBEDDED = 2000  # with more images, the map opens the files themselves
 _SHOWN_BY_BROWSERS = {"JPEG", "MPO", "PNG", "WEBP", "GIF", "BMP", "AVIF"}
 
@@ -127,9 +127,9 @@ def _errors(
 
     return {
         "confident": [shown(row) for row in confident.to_dict("records")],
-        "suspects": [shown(row) for row in suspects[:_MOST_SUSPECTS].to_dict("records")],
+        "suspects": [shown(row) for row in suspects[:MOST_SUSPECTS].to_dict("records")],
         "has_heat_maps": bool(heat_maps),
-        "more_suspects": max(0, len(suspects) - _MOST_SUSPECTS),
+        "more_suspects": max(0, len(suspects) - MOST_SUSPECTS),
     }
 
 

@@ -29,3 +29,6 @@ TITLES = {
 
 def split_title(split: str) -> str:
     return {CV: "Cross-validation", HOLDOUT: "Holdout", EXTERNAL: "External test"}.get(split, split.capitalize())
+
+
+MOST_SUSPECTS = 200  # labels in doubt that the review page shows

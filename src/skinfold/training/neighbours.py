@@ -4,12 +4,14 @@ from dataclasses import replace
 from itertools import batched
 
 import numpy as np
+import pandas as pd
 import scipy
 
 from skinfold.files import digest
 from skinfold.members.collection import Members
 from skinfold.model.bundle import MemberFiles, distinct_networks
 from skinfold.results.fits import SavedFits
+from skinfold.results.names import MOST_SUSPECTS
 from skinfold.results.neighbours import Neighbours, Projection
 from skinfold.results.types import Study
 from skinfold.splits.cohort import Cohort
@@ -24,7 +26,7 @@ def index_neighbours(
     study: Study, cohort: Cohort, members: Members | None, graphs: list[MemberFiles]
 ) -> Neighbours | None:
     """It is saved in the study's folder. The vectors that are there already serve if the networks are the same."""
-    networks, originals = distinct_networks(graphs), cohort.originals[:MOST_IMAGES]
+    networks, originals = distinct_networks(graphs), _indexed(study, cohort.originals)
     keys = originals["key"].tolist()
     own = {
         "is_training": originals["fold"].ne(HOLDOUT_FOLD).to_numpy(bool),
@@ -51,6 +53,14 @@ def index_neighbours(
     assert projection
     (found := Neighbours(projection, every := np.vstack(vectors), _places(every), **own)).save(study.folder)
     return found
+
+
+def _indexed(study: Study, originals: pd.DataFrame) -> pd.DataFrame:
+    """The sample, and any other image that the review page shows with its similar cases."""
+    confident = study.confident_errors["path"]
+    suspects = study.mistakes.query("suspect == 1").sort_values("p_predicted", ascending=False, kind="stable")["path"]
+    is_shown = originals["path"].isin([*confident, *suspects[~suspects.isin(confident)][:MOST_SUSPECTS]])
+    return originals[is_shown | (np.arange(len(originals)) < MOST_IMAGES)]
 
 
 def _projection(features: np.ndarray) -> Projection:
