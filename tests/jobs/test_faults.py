@@ -110,8 +110,8 @@ def test_a_damaged_table_and_a_full_temporary_disk_are_named(whole, tmp_path, mo
         raise OSError("4096 requested and 0 written")
 
 
-def started(dataset, root, flags, **options):
-    command = [sys.executable, "-m", "skinfold", "run", dataset, "--out", root / "run", "--quiet", *flags]
+def started(dataset, root, flags, out="run", **options):
+    command = [sys.executable, "-m", "skinfold", "run", dataset, "--out", root / out, "--quiet", *flags]
     return subprocess.Popen(command, env=os.environ | {"SKINFOLD_CACHE": str(root / "cache")}, **options)
 
 
@@ -170,6 +170,6 @@ def test_a_real_disk_that_is_too_small_and_grows(real, dataset, tmp_path):
 @pytest.mark.slow
 def test_two_real_studies_share_an_empty_cache_at_once(real, dataset, tmp_path):
     flags, undisturbed = real
-    both = [started(dataset, tmp_path, [*flags, f"--out={tmp_path / name}"]) for name in "ab"]
+    both = [started(dataset, tmp_path, flags, name) for name in "ab"]
     assert [process.wait() for process in both] == [0, 0]
     assert results(tmp_path / "a") == results(tmp_path / "b") == results(undisturbed / "run")
