@@ -36,7 +36,7 @@ class Slots:
         self._device, self._closing = device, threading.Lock()
         most = _MOST_STREAMS if device.is_cuda else min(cores(), MOST_SLOTS)
         self.count = max(1, min(jobs, asked or min(most, int(0.6 * device.memory / memory_each))))
-        if device.torch.type == "mps":  # it aborts the process if two threads use it (pytorch issue 197805)
+        if device.torch.type == "mps":  # torch aborts the process if two threads use it
             self.count = 1
         self._streams: queue.SimpleQueue[torch.cuda.Stream | None] = queue.SimpleQueue()
         for _ in range(self.count):  # torch hands out streams from a small pool, so new ones would come to be shared
