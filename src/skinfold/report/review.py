@@ -114,13 +114,10 @@ def _links(
 def _errors(
     study: Scores, images: pd.DataFrame, thumbnail: Callable[[str], bytes], heat_maps: dict[str, bytes]
 ) -> dict[str, Any]:
-    table = study.mistakes.sort_values("p_predicted", ascending=False, kind="stable").merge(
-        images[["path", "key", "given_label", "photograph"]]
-    )
+    files = images[["path", "key", "given_label", "photograph"]]
+    confident, suspects = study.confident_errors.merge(files), study.other_suspects.merge(files)
     if isinstance(study, External):  # at another clinic, a confident error casts doubt on the model, not the label
-        table["suspect"] = 0
-    is_confident = table["path"].isin(study.confident_errors["path"])
-    confident, suspects = table[is_confident], table[table["suspect"].eq(1) & ~is_confident]
+        confident, suspects = confident.assign(suspect=0), suspects[:0]
 
     def shown(row: dict[str, Any]) -> dict[str, Any]:
         return _card(row, images, [thumbnail(row["key"]), *filter(None, [heat_maps.get(row["path"])])])

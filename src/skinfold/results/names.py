@@ -9,6 +9,7 @@ FEW_GROUPS = 30
 FEW_TO_QUOTE = 10  # groups; a class with fewer is kept out of the headlines
 LEAST_TO_SHOW = 5  # groups; a value that fewer share may be a name, an id or a note
 MARGIN = 0.05  # what a sensitivity should be known to
+MOST_SUSPECTS = 200  # labels in doubt that the review page shows
 PROVENANCE = "provenance.json"
 SYNTHETIC = "Synthetic demo: the images are drawn, not photographed, and the results say nothing about real skin."
 
@@ -29,6 +30,3 @@ TITLES = {
 
 def split_title(split: str) -> str:
     return {CV: "Cross-validation", HOLDOUT: "Holdout", EXTERNAL: "External test"}.get(split, split.capitalize())
-
-
-MOST_SUSPECTS = 200  # labels in doubt that the review page shows

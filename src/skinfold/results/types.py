@@ -186,6 +186,12 @@ class Scores(Results):
         surest = self.mistakes.sort_values("p_predicted", ascending=False, kind="stable")
         return surest.drop_duplicates("group")[:_MOST_CONFIDENT]
 
+    @property
+    def other_suspects(self) -> pd.DataFrame:
+        """The suspect rows of `mistakes` that are not among `confident_errors`, the surest first."""
+        is_other = self.mistakes["suspect"].eq(1) & ~self.mistakes["path"].isin(self.confident_errors["path"])
+        return self.mistakes[is_other].sort_values("p_predicted", ascending=False, kind="stable")
+
     def metric(self, name: str, model: str | None = None, split: str | None = None) -> pd.Series:
         """One row of `metrics`, by default the primary model's: value, ci_low, ci_high, fold_mean and fold_sd."""
         return self.of_split(self.metrics, split).set_index(["model", "metric"]).loc[(model or self.lead, name)]

@@ -57,9 +57,7 @@ def index_neighbours(
 
 def _indexed(study: Study, originals: pd.DataFrame) -> pd.DataFrame:
     """The sample, and any other image that the review page shows with its similar cases."""
-    confident = study.confident_errors["path"]
-    suspects = study.mistakes.query("suspect == 1").sort_values("p_predicted", ascending=False, kind="stable")["path"]
-    is_shown = originals["path"].isin([*confident, *suspects[~suspects.isin(confident)][:MOST_SUSPECTS]])
+    is_shown = originals["path"].isin([*study.confident_errors["path"], *study.other_suspects["path"][:MOST_SUSPECTS]])
     return originals[is_shown | (np.arange(len(originals)) < MOST_IMAGES)]
 
 
