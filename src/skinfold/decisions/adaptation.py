@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import log_softmax, softmax
 
 from skinfold.decisions.abstention import (
     Abstention,
@@ -13,7 +12,7 @@ from skinfold.decisions.abstention import (
     one_of_each,
     ood_thresholds,
 )
-from skinfold.decisions.calibration import Calibration
+from skinfold.decisions.calibration import Calibration, log_softmax
 from skinfold.decisions.correction import CHANGES, UNCHANGED, USUAL, Basis, Change, Correction, fit_change
 from skinfold.decisions.ensemble import Ensemble, Readout
 from skinfold.decisions.referral import Referral
@@ -76,7 +75,7 @@ class Adapter:
             for number, change in enumerate(changes):
                 fitted = fit_change(change, local.log_p[~out], basis.scores[~out], targets[~out])
                 held_out[number, out] = fitted(local.log_p[out], basis.scores[out])
-        best = _chosen(changes, -(log_softmax(held_out, axis=2) * targets).sum(axis=2), local.groups)
+        best = _chosen(changes, -(log_softmax(held_out) * targets).sum(axis=2), local.groups)
         correction = basis.correction(fit_change(changes[best], local.log_p, basis.scores, targets))
         return Adapted(changes[best], correction, self._ensemble(local, held_out[best]))
 
@@ -89,7 +88,7 @@ class Adapter:
     def _ensemble(self, local: Local, logits: np.ndarray) -> Ensemble:
         """Its rules, from out-of-fold logits."""
         is_known, none = local.labels != OUTSIDE, Calibration.none(self.classes)
-        sample = softmax(logits[is_known], axis=1).mean(axis=0)
+        sample = np.exp(log_softmax(logits[is_known])).mean(axis=0)
         ratios = self.shares(sample) / sample if self.shares else np.ones(self.classes)
         calibration = Calibration(1.0, np.log(ratios))
         stated = np.exp(calibration.log_probabilities(logits))

@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 import scipy  # which imports its slow optimisers only when a fit needs them
-from scipy.special import log_softmax
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,13 @@ class Calibration:
         return {"scale": self.scale, "offsets": self.offsets.tolist()}
 
     def log_probabilities(self, logits: np.ndarray) -> np.ndarray:
-        return log_softmax(self.scale * logits + self.offsets, axis=1)
+        return log_softmax(self.scale * logits + self.offsets)
+
+
+def log_softmax(logits: np.ndarray) -> np.ndarray:
+    """Over the classes, which are the last axis. SciPy's takes longer to import than all else that a model needs."""
+    shifted = logits - logits.max(axis=-1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
 
 
 def fit_calibration(logits: np.ndarray, labels: np.ndarray, offsets: bool = True) -> Calibration:
@@ -39,7 +44,7 @@ def fit_calibration(logits: np.ndarray, labels: np.ndarray, offsets: bool = True
     centred = centred / spread
 
     def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        log_p = log_softmax(parameters[0] * centred + parameters[1:], axis=1)
+        log_p = log_softmax(parameters[0] * centred + parameters[1:])
         residual = (np.exp(log_p) - targets) / len(labels)
         return -(targets * log_p).sum() / len(labels), np.append((residual * centred).sum(), residual.sum(axis=0))
 

@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
-from scipy.special import softmax
 
+from skinfold.decisions.calibration import log_softmax
 from skinfold.settings import Table
 
 Unit = Literal["image", "lesion", "patient"]
@@ -58,7 +58,7 @@ class CaseSpec(Table):
         is_given = ~np.isnan(logits[:, 0])
         logits, case = logits[is_given], case[is_given]
         if np.ptp(gravity := [self.gravity.get(name, 0) for name in classes]):
-            order = np.argsort(-softmax(logits, axis=1) @ gravity, kind="stable") if len(case) else case
+            order = np.argsort(-np.exp(log_softmax(logits)) @ gravity, kind="stable") if len(case) else case
             chosen = order[np.unique(case[order], return_index=True)[1]]
             logits, case = logits[chosen], case[chosen]
         totals, counts = np.zeros((cases, logits.shape[1])), np.bincount(case, minlength=cases)[:, None]

@@ -8,7 +8,8 @@ from typing import Self
 
 import numpy as np
 import scipy  # which imports its slow optimisers only when a fit needs them
-from scipy.special import log_softmax
+
+from skinfold.decisions.calibration import log_softmax
 
 UNCHANGED, RECALIBRATED, CORRECTED = "unchanged", "recalibrated", "corrected"
 
@@ -95,7 +96,7 @@ def fit_change(change: Change, log_p: np.ndarray, scores: np.ndarray, targets: n
     penalties = np.append(0.1, np.repeat([0.1, *[1] * used.shape[1]], classes))
 
     def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        fitted = log_softmax((1 + units[0] * parameters[0]) * old + inputs @ parameters[1:].reshape(-1, classes), 1)
+        fitted = log_softmax((1 + units[0] * parameters[0]) * old + inputs @ parameters[1:].reshape(-1, classes))
         residual = np.exp(fitted) * each_row - targets
         gradient = np.append(units[0] * (residual * old).sum(), inputs.T @ residual)
         return penalties @ parameters**2 - (targets * fitted).sum(), gradient + 2 * penalties * parameters

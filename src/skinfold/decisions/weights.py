@@ -5,9 +5,8 @@ from typing import Literal
 import numpy as np
 import scipy  # which imports its slow optimisers only when a fit needs them
 from pydantic import Field
-from scipy.special import log_softmax, logsumexp
 
-from skinfold.decisions.calibration import soft_targets
+from skinfold.decisions.calibration import log_softmax, soft_targets
 from skinfold.decisions.precision import Targets, f1_at_precision
 from skinfold.settings import Table
 
@@ -31,7 +30,7 @@ def fit_weights(members: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
     def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
         weights, offsets = parameters[:count], parameters[count:]
-        log_p = log_softmax(combine(members, weights) + offsets, axis=1)
+        log_p = log_softmax(combine(members, weights) + offsets)
         residual, uneven = np.exp(log_p) - targets, weights - weights.mean()
         gradient = np.append((members * residual).sum(axis=(1, 2)) + 2 * _PULL_TO_EQUAL * uneven, residual.sum(axis=0))
         return (_PULL_TO_EQUAL * uneven @ uneven - (targets * log_p).sum()) / rows, gradient / rows
@@ -60,7 +59,7 @@ def search_weights(members: np.ndarray, positive: np.ndarray, targets: Targets, 
 def combine(members: np.ndarray, weights: np.ndarray, pool: Pool = "log_probabilities") -> np.ndarray:
     """The ensemble's logits, from the members' log-probabilities."""
     if pool == "probabilities":
-        return logsumexp(members, axis=0, b=weights[:, None, None])
+        return scipy.special.logsumexp(members, axis=0, b=weights[:, None, None])
     return (members * weights[:, None, None]).sum(axis=0)
 
 
