@@ -8,7 +8,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from making import IDS_ONLY, by_name, photograph, save, scatter, tiny, with_figures
 from playwright.sync_api import expect
-from scipy.special import softmax
+from scipy.special import expit, logit, softmax
 from serving import served
 
 import skinfold
@@ -205,6 +205,17 @@ def test_overconfidence_is_a_threat_with_many_classes(tmp_path):
     scored = skinfold.score(tmp_path / "t.csv", tmp_path / "out", quiet=True, settings={"resamples": 200})
     sure = (stated.max(axis=1).ge(0.9) & stated.idxmax(axis=1).str[2:].ne(labels)).sum()
     assert "too extreme" in (text := " ".join(threats(scored))) and f"90% sure, on {sure} images" in text
+
+
+@pytest.mark.parametrize(("shift", "is_a_threat"), [(0.06, False), (0.3, True)])
+def test_a_miscalibration_that_a_large_study_is_sure_of_must_also_matter(tmp_path, shift, is_a_threat):
+    chances = np.repeat([0.2, 0.4, 0.6, 0.8], 2500)
+    labels = np.where(np.tile(np.arange(2500), 4) < 2500 * chances, "melanoma", "nevus")
+    stated = pd.DataFrame({"label": labels, "p_melanoma": expit(logit(chances) + shift)})
+    stated.to_csv(tmp_path / "t.csv", index=False)
+    scored = skinfold.score(tmp_path / "t.csv", tmp_path / "out", quiet=True, settings={"resamples": 200})
+    assert scored.calibration.query("`class` == 'melanoma'")["intercept_ci_high"].item() < 0
+    assert any("too high" in each for each in threats(scored)) == is_a_threat
 
 
 def serious_findings(page):

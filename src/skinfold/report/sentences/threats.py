@@ -1,6 +1,7 @@
 """What threatens a finding, in plain sentences."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from skinfold.errors import counted, quoted
 from skinfold.report.sentences.audit import grouping_sentences, shortcut_sentences
@@ -9,6 +10,8 @@ from skinfold.results.names import CV, FEW_TO_QUOTE, HOLDOUT, MALIGNANT, MARGIN
 from skinfold.results.types import External, ModelScores, Scores, Study
 
 _PREVALENCE, _NOTABLE, _ENOUGH, _SURE = 0.01, 0.03, 0.9, 0.9
+# A large study can be sure of a difference that is too small to matter. A threat must be this large too.
+_LEAST_FALL, _LEAST_MISCALIBRATION = 0.01, 0.1
 _METRICS = {"auc": "AUC", "balanced_accuracy": "balanced accuracy", "recall": "sensitivity"}
 
 
@@ -34,12 +37,13 @@ def _missed_cancers(result: Scores) -> Iterator[str]:
 def _design(study: Study) -> Iterator[str]:
     for name in ("auc", "balanced_accuracy") if len(study.tested(HOLDOUT)) else ():
         folds, held = study.metric(name, split=CV)["value"], study.metric(name, split=HOLDOUT)
-        if held["ci_high"] < folds:
+        if _is_below(held["value"], held["ci_high"], folds):
             yield f"On the holdout its {_METRICS[name]} fell from {folds:.3f} to {with_interval(held)}."
     left_out = study.institutions.query("institution != ''")
     for row in left_out.loc[(left_out["auc"] - left_out["cv_auc"]).nsmallest(1).index].itertuples():
+        fell = _is_below(row.auc, row.ci_high, row.cv_auc)
         yield (
-            f"It {'may not travel' if row.ci_high < row.cv_auc else 'showed no clear fall at another institution'}: "
+            f"It {'may not travel' if fell else 'showed no clear fall at another institution'}: "
             f"with institution {row.institution} left out of training, the AUC there was {row.auc:.3f} "
             f"({row.ci_low:.3f} to {row.ci_high:.3f}), against {row.cv_auc:.3f} in cross-validation."
         )
@@ -56,8 +60,8 @@ def _design(study: Study) -> Iterator[str]:
 
 def _coverage(result: ModelScores) -> Iterator[str]:
     rows, aim = result.of_split(result.outcome_metrics), result.recipe.abstention.coverage
-    rows = rows[rows["metric"].eq("coverage_by_group") & rows["class"].ne("") & rows["ci_high"].lt(aim)]
-    rows = rows[rows["images"] >= FEW_TO_QUOTE]
+    rows = rows[rows["metric"].eq("coverage_by_group") & rows["class"].ne("")]
+    rows = rows[_is_below(rows["value"], rows["ci_high"], aim) & (rows["images"] >= FEW_TO_QUOTE)]
     for name, value in rows.set_index("class")["value"].nsmallest(1).items():
         yield (
             f'It is too seldom uncertain: its prediction sets held the true class for {value:.1%} of "{name}", '
@@ -71,7 +75,7 @@ def _by_patient_and_class(result: Scores) -> Iterator[str]:
         if value < by_image - _NOTABLE:
             yield f"Counting each group once, {mean}sensitivity is {value:.1%}, not the {by_image:.1%} found by image."
     rows = list(result.of_split(result.original_classes).set_index("class").sort_values("specificity").itertuples())
-    if rows and (hardest := rows[0]).specificity != (easiest := rows[-1]).specificity:
+    if rows and (hardest := rows[0]).specificity < (easiest := rows[-1]).specificity - _NOTABLE:
         yield (
             f'Specificity depends on which condition "{result.class_names[1]}" must be told from: '
             f'{easiest.specificity:.1%} against "{easiest.Index}", but {hardest.specificity:.1%} against '
@@ -86,7 +90,8 @@ def _subgroups(result: Scores) -> Iterator[str]:
     rows = rows.assign(overall=[result.metric(name)["value"] for name in rows["metric"]])
     # A small subgroup counts too, if even the top of its interval is low. A mean over classes needs a large one.
     is_judged = rows["small"].eq(0) | (len(result.class_names) == 2)
-    worse = rows[is_judged & (rows["ci_high"] < rows["overall"])].eval("gap = value - overall").sort_values("gap")
+    is_worse = _is_below(rows["value"], rows["ci_high"], rows["overall"])
+    worse = rows[is_judged & is_worse].eval("gap = value - overall").sort_values("gap")
     if named := "; ".join(
         f'{row.column} "{row.subgroup}" ({_METRICS.get(row.metric, row.metric)} {row.value:.3f}, against '
         f"{row.overall:.3f} overall)"
@@ -117,10 +122,10 @@ def _probabilities(result: Scores) -> Iterator[str]:
                 f"{row['slope']:.2f} and should be 1."
             )
     for row in rows[rows["class"].eq(MALIGNANT) | is_binary].itertuples():
-        if row.slope_ci_high < 1 or row.slope_ci_low > 1:
+        if _is_off(row.slope, row.slope_ci_low, row.slope_ci_high, 1):
             kind = "extreme" if row.slope < 1 else "moderate"
             yield f"Its probabilities are too {kind}: the calibration slope is {row.slope:.2f} and should be 1."
-        if row.intercept_ci_high < 0 or row.intercept_ci_low > 0:
+        if _is_off(row.intercept, row.intercept_ci_low, row.intercept_ci_high, 0):
             kind = "high" if row.intercept < 0 else "low"
             yield f"Its probabilities are too {kind}: the calibration intercept is {row.intercept:.2f} and should be 0."
 
@@ -136,3 +141,12 @@ def _data(result: Scores) -> Iterator[str]:
             f"{counted(row.groups, 'group')}. An interval of ±{100 * MARGIN:.0f} points would need about "
             f"{row.groups_needed:,} groups."
         )
+
+
+def _is_below(value: Any, ci_high: Any, expected: Any) -> Any:
+    """Of numbers, or of columns of them."""
+    return (ci_high < expected) & (value <= expected - _LEAST_FALL)
+
+
+def _is_off(value: float, ci_low: float, ci_high: float, ideal: float) -> bool:
+    return (ci_high < ideal or ci_low > ideal) and abs(value - ideal) >= _LEAST_MISCALIBRATION
