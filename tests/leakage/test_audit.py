@@ -84,6 +84,24 @@ def test_second_photographs_and_the_tiles_of_a_collage(tmp_path):
     assert set(audit.images["role"]) == {"original"}
 
 
+def wide_view_and_close_up(seed):
+    """Of a small, nearly round mole. The close-up is at another angle, and shows a tenth as much skin."""
+    random, (y, x) = np.random.default_rng(seed), np.mgrid[-300:300, -300:300]
+    fine, coarse = (each / each.std() for each in (gaussian_filter(random.normal(size=x.shape), n) for n in (3, 9)))
+    mole = (4 * (1 - np.hypot(x, y) / 24 + 0.08 * coarse)).clip(0, 1)
+    shade = (1 - 0.6 * mole) * (1 + 0.004 * fine + 0.004 * coarse)
+    shade *= 1 + 0.05 * np.roll(fine, 99, axis=0) * (np.hypot(x, y) > 150)  # which takes the wide view's keypoints
+    skin = Image.fromarray((shade[..., None] * [222, 172, 140]).clip(0, 255).astype(np.uint8))
+    turned = skin.rotate(random.uniform(0, 360), Image.Resampling.BICUBIC)
+    return skin.resize((256, 256)), turned.resize((256, 256), box=(215, 200, 405, 390))
+
+
+def test_a_close_up_is_tied_to_its_wide_view_at_any_angle_and_not_to_other_moles(tmp_path):
+    views = {f"{n}{end}": view for n in range(8) for end, view in zip("ab", wide_view_and_close_up(n), strict=True)}
+    strangers = {f"stranger{n}": wide_view_and_close_up(100 + n)[n % 2] for n in range(8)}
+    assert partition(audited(tmp_path, views | strangers)) == {frozenset([f"{n}a", f"{n}b"]) for n in range(8)}
+
+
 def test_a_crop_of_any_corner_is_found_although_the_index_favours_the_centre(tmp_path):
     boxes = [(x, y, x + 110, y + 110) for x in (0, 146) for y in (0, 146)] * 2
     images = {f"{n}a": photograph(n) for n in range(8)}
@@ -228,6 +246,11 @@ def test_the_audit_needs_no_labels_no_torch_and_no_main_guard(tmp_path):
         b"1",
         b"set()",
     ]
+
+
+def test_strips_and_specks_are_audited(tmp_path):
+    images = {f"{size}": photograph(n).resize(size) for n, size in enumerate([(900, 9), (9, 900), (2, 2), (64, 64)])}
+    assert audited(tmp_path, images).pairs.empty
 
 
 def test_one_image_alone(tmp_path):

@@ -22,6 +22,7 @@ class Alignment:
 
     matrix: np.ndarray
     inliers: np.ndarray
+    by_spots: bool = False
 
 
 def align_keypoints(a: Frame, b: Frame, mirrored: bool) -> Alignment | None:
@@ -57,7 +58,7 @@ def align_keypoints(a: Frame, b: Frame, mirrored: bool) -> Alignment | None:
     # With a map in hand, every nearest neighbour that it explains may join, ratio test or not.
     turn = points_b[:, 1] / points_a[:, 1]
     for _ in range(3):
-        if matrix is None or not _is_plausible(matrix):
+        if matrix is None or not is_plausible(matrix):
             return None
         rotation = complex(matrix[0, 0] + matrix[1, 1], matrix[1, 0] - matrix[0, 1]) / 2
         error = np.linalg.norm(source @ matrix[:, :2].T + matrix[:, 2] - target, axis=1)
@@ -66,7 +67,7 @@ def align_keypoints(a: Frame, b: Frame, mirrored: bool) -> Alignment | None:
         if len(inliers) < LEAST_INLIERS:
             return None
         matrix = _least_squares(source[inliers], target[inliers], error[inliers])
-    if not _is_plausible(matrix):
+    if not is_plausible(matrix):
         return None
     return Alignment(matrix * [1, -1, 1] if mirrored else matrix, np.stack([inliers, nearest[inliers]]))
 
@@ -99,7 +100,7 @@ def _least_squares(source: np.ndarray, target: np.ndarray, error: np.ndarray) ->
     return np.column_stack([linear, centre_b - linear @ centre_a])
 
 
-def _is_plausible(matrix: np.ndarray) -> bool:
+def is_plausible(matrix: np.ndarray) -> bool:
     if not np.isfinite(matrix).all() or np.linalg.det(matrix[:, :2]) <= 0:
         return False
     most, least = np.linalg.svd(matrix[:, :2], compute_uv=False)

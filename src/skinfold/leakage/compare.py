@@ -49,9 +49,8 @@ def compare(a: Frame, b: Frame, alignment: Alignment, least_coarse: float) -> Ag
     size = (np.ceil((high - low) * zoom / _BLOCK) * _BLOCK).astype(int).tolist()
     onto = np.array([[zoom, 0, -zoom * low[0]], [0, zoom, -zoom * low[1]]])
     shrink = np.sqrt(abs(np.linalg.det(matrix[:, :2])))
-    source = cv2.GaussianBlur(a.grey, (0, 0), 0.5 * np.sqrt(shrink**-2 - 1)) if shrink < 0.85 else a.grey
-    grey_a, regions_a = _warped(source, a.regions, onto @ np.vstack([matrix, [0, 0, 1]]), size)
-    grey_b, regions_b = _warped(b.grey, b.regions, onto, size)
+    grey_a, regions_a = _warped(a, onto @ np.vstack([matrix, [0, 0, 1]]), size, shrink)
+    grey_b, regions_b = _warped(b, onto, size)
 
     valid = (cv2.min(regions_a, regions_b) > 0).astype(np.float32)
     used = _shrunk(valid, _BLOCK) > 0.7
@@ -102,10 +101,20 @@ def overlap(a: Frame, b: Frame, matrix: np.ndarray) -> tuple[float, np.ndarray]:
     return (float(area), outline.reshape(-1, 2)) if area > 0 else (0.0, np.zeros((0, 2)))
 
 
-def _warped(grey: np.ndarray, regions: np.ndarray, matrix: np.ndarray, size: list[int]) -> Planes:
+def textures(a: Frame, from_a: np.ndarray, b: Frame, from_b: np.ndarray, side: int) -> Planes:
+    """Of both frames where they overlap in a square, into which a is reduced and b is only moved."""
+    grey_a, regions_a = _warped(a, from_a, [side, side], np.sqrt(np.linalg.det(from_a[:, :2])))
+    grey_b, regions_b = _warped(b, from_b, [side, side])
+    valid = (cv2.min(regions_a, regions_b) > 0).astype(np.float32)
+    return _evened(_band([grey_a * valid, grey_b * valid, valid]))
+
+
+def _warped(frame: Frame, matrix: np.ndarray, size: list[int], shrink: float = 1) -> Planes:
+    """Its grey and its regions. It first loses the detail that it would not have at `shrink` of its size."""
+    grey = cv2.GaussianBlur(frame.grey, (0, 0), 0.5 * np.sqrt(shrink**-2 - 1)) if shrink < 0.85 else frame.grey
     return [
         cv2.warpAffine(grey, matrix, size, borderMode=cv2.BORDER_REPLICATE),
-        cv2.warpAffine(regions, matrix, size, flags=cv2.INTER_NEAREST),
+        cv2.warpAffine(frame.regions, matrix, size, flags=cv2.INTER_NEAREST),
     ]
 
 

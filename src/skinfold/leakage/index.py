@@ -1,16 +1,17 @@
-"""The candidate search: which images share keypoints that agree in geometry, or look alike as a whole.
+"""The candidate search: which images share keypoints that agree in geometry, or look alike in outline or main spot.
 
 This module is a program of its own, because faiss and torch crash in one process on macOS. `search` runs it.
 It reads its arrays from a folder, writes `found.npy` there, and prints how many images it has done.
 """
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import faiss
 import numpy as np
 
-from skinfold.leakage.keypoints import MIRRORED, agree
+from skinfold.leakage.keypoints import BY_KEYPOINTS, BY_OUTLINE, BY_SPOT, MIRRORED, agree, turned_spots
 from skinfold.threads import in_threads
 
 DIMENSIONS = 64
@@ -21,6 +22,8 @@ CANDIDATES = 12  # of each image
 ONE_WAY_EFFORT = 2
 LOOKALIKES = 3
 LEAST_LIKENESS = 0.85
+SPOT_TURNS, SPOT_PROBES = 32, 16
+SPOT_RATIO = 0.85  # of its squared distance to that of the first spot that is not a candidate
 
 _EXACT = 8000  # vectors that are few enough to compare with one another
 _IMAGES_AT_ONCE = 64
@@ -54,7 +57,9 @@ def main(folder: Path) -> None:
     wanted = np.load(folder / "wanted.npy")
     # A pair is usually found from both its images. Where only one of them is searched for, it is searched for harder.
     effort = 1 if is_again or len(wanted) == len(outlines) else ONE_WAY_EFFORT
-    found = [] if is_again or not len(wanted) else [_lookalikes(outlines, wanted)]
+    found = []
+    if len(wanted) and not is_again:
+        found += [_like_outlines(outlines, wanted), _like_spots(np.load(folder / "spots.npy"), wanted)]
     if len(owners) > DIMENSIONS:
         if not is_again:
             _index_keypoints(folder)
@@ -158,7 +163,7 @@ def _sample(rows: np.ndarray | _Rows, most: int) -> np.ndarray:
 def _tally(
     ours: np.ndarray, theirs: np.ndarray, mirror: np.ndarray, owners: np.ndarray, points: np.ndarray, most: int
 ) -> np.ndarray:
-    """Rows of (image, candidate, mirrored, votes): the best candidates, by pairs of votes that agree."""
+    """Rows of (image, candidate, mirrored, clue): the best candidates, by pairs of votes that agree."""
     pair = (owners[ours].astype(np.int64) << 32) | (owners[theirs].astype(np.int64) << 1) | mirror
     _, which, counts = np.unique(pair, return_inverse=True, return_counts=True)
     kept = counts[which] > 1  # most votes are the only one for their pair
@@ -170,24 +175,49 @@ def _tally(
     first, second = np.concatenate(firsts), np.concatenate([each + gap for gap, each in enumerate(firsts, 1)])
     pairs, votes = np.unique(pair[first[agree(a, b, first, second)]], return_counts=True)
     order = np.lexsort((-votes, pairs >> 32))
-    pairs, votes = pairs[order], votes[order]
+    pairs = pairs[order]
     images = pairs >> 32
     rank = np.arange(len(pairs)) - np.searchsorted(images, images)
-    return np.stack([images, (pairs & 0xFFFFFFFF) >> 1, pairs & 1, votes], axis=1)[rank < most]
+    clues = np.full(len(pairs), BY_KEYPOINTS)
+    return np.stack([images, (pairs & 0xFFFFFFFF) >> 1, pairs & 1, clues], axis=1)[rank < most]
 
 
-def _lookalikes(outlines: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """Rows of (image, candidate, turn, 0), where `outlines` is images x 8 turns x dimensions."""
-    index, outlines = _filled(_empty(outlines[:, 0], PROBES, False), outlines[:, 0]), outlines[wanted]
-    count, turns, _ = outlines.shape
-    distances, near = index.search(outlines.reshape(count * turns, -1).astype(np.float32), LOOKALIKES + 1)
-    distances, near = distances.reshape(count, -1), near.reshape(count, -1)
-    is_blank = np.abs(outlines[:, 0]).sum(axis=1, keepdims=True) < 0.5
-    distances[(near == wanted[:, None]) | (near < 0) | is_blank] = np.inf
-    best = np.argsort(distances, axis=1, kind="stable")[:, :LOOKALIKES]
-    images, ranks = np.nonzero(np.take_along_axis(distances, best, axis=1) < 2 * (1 - LEAST_LIKENESS))
-    slots = best[images, ranks]
-    return np.stack([wanted[images], near[images, slots], slots // (LOOKALIKES + 1), 0 * slots], axis=1)
+def _like_outlines(outlines: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Rows of (image, candidate, turn, clue), where `outlines` is images x 8 turns x dimensions."""
+    distances, near, turns = _nearest(outlines[:, 0], outlines.__getitem__, wanted, LOOKALIKES, PROBES)
+    chosen = np.nonzero(distances < 2 * (1 - LEAST_LIKENESS))
+    return np.column_stack([wanted[chosen[0]], near[chosen], turns[chosen], np.full(len(chosen[0]), BY_OUTLINE)])
+
+
+def _like_spots(spots: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The same for main spots. Most moles have a lookalike somewhere, so a candidate must stand out from the next."""
+
+    def turned(images: np.ndarray) -> np.ndarray:
+        return turned_spots(spots[images], SPOT_TURNS)
+
+    distances, near, _ = _nearest(turned_spots(spots, 1)[:, 0], turned, wanted, 6 * LOOKALIKES, SPOT_PROBES)
+    distances[np.tril(near[:, :, None] == near[:, None], -1).any(axis=2)] = np.inf  # the same spot, at another turn
+    chosen = np.nonzero(distances < SPOT_RATIO * np.sort(distances)[:, LOOKALIKES, None])
+    return np.column_stack([wanted[chosen[0]], near[chosen], np.tile([0, BY_SPOT], (len(chosen[0]), 1))])
+
+
+def _nearest(
+    upright: np.ndarray, turned: Callable[[np.ndarray], np.ndarray], wanted: np.ndarray, most: int, probes: int
+) -> list[np.ndarray]:
+    """The squared distances, images and turns that are nearest to each wanted image, each as wanted x `most`.
+
+    `turned` gives some images' unit vectors at every turn. A blank picture's are zero, and near to nothing.
+    """
+    index, each_turn, parts = _filled(_empty(upright, probes, False), upright), LOOKALIKES + 1, []
+    for images in np.array_split(wanted, 1 + len(wanted) // 1024):
+        queries = turned(images).astype(np.float32)
+        found = index.search(queries.reshape(-1, upright.shape[1]), each_turn)
+        distances, near = (each.reshape(len(images), -1) for each in found)
+        is_blank = np.abs(queries[:, 0]).sum(axis=1, keepdims=True) < 0.5
+        distances[(near == images[:, None]) | (near < 0) | is_blank] = np.inf
+        best = np.argsort(distances, axis=1, kind="stable")[:, :most]
+        parts.append([np.take_along_axis(distances, best, 1), np.take_along_axis(near, best, 1), best // each_turn])
+    return [np.concatenate(each) for each in zip(*parts, strict=True)]
 
 
 if __name__ == "__main__":

@@ -27,6 +27,8 @@ _ENOUGH = (
 # Whole frames have no freedom in their alignment, so chance has less room. Noise or blur weakens a copy's agreement
 # everywhere alike, whereas strangers with lesions of one shape agree only along that outline.
 _ENOUGH_FOR_WHOLE_FRAMES = ((0, 0.80, 0.60, -1.0, 0.30), (0, 0.55, 0.35, 0.14, 0.20))
+# The likest of thousands of moles agrees in shape and in coarser texture, but not in the finest.
+_ENOUGH_FOR_SPOTS = ((0, 0.80, 0.70, 0.45, -1.0),)
 _LEAST_SKIN = 0.35
 _MOST_ECHO = 0.45
 _EXACT = 0.99  # coarse agreement that no overlay can give to different photographs
@@ -54,9 +56,9 @@ class Evidence:
         return (self.pixels.coarse + self.pixels.medium + self.pixels.fine) / 3
 
 
-def least_coarse(inliers: int) -> float:
+def least_coarse(alignment: Alignment) -> float:
     """Below this a pair is neither a link nor a witness to an overlay, so the rest need not be measured."""
-    return -1.0 if inliers >= _WITNESS_INLIERS else min(row[1] for row in _rows(inliers))
+    return -1.0 if alignment.inliers.shape[1] >= _WITNESS_INLIERS else min(row[1] for row in _rows(alignment))
 
 
 def find_overlays(evidence: list[Evidence]) -> dict[int, np.ndarray]:
@@ -107,7 +109,7 @@ def kind_of(evidence: Evidence, overlays: dict[int, np.ndarray], frame: Callable
     pixels = evidence.pixels
     measured = evidence.inliers, pixels.coarse, pixels.medium, pixels.fine, pixels.inner
     if not any(
-        all(value >= least for value, least in zip(measured, row, strict=True)) for row in _rows(evidence.inliers)
+        all(value >= least for value, least in zip(measured, row, strict=True)) for row in _rows(evidence.alignment)
     ):
         return None
     # A few blocks match exactly, and the rest not at all.
@@ -125,5 +127,7 @@ def _is_periodic(pixels: Agreement) -> bool:
     return pixels.echo > _MOST_ECHO or pixels.pattern > (0.5 if pixels.cover > 0.5 else 0.3)
 
 
-def _rows(inliers: int) -> list[tuple[float, ...]]:
-    return [row for row in (_ENOUGH if inliers else _ENOUGH_FOR_WHOLE_FRAMES) if inliers >= row[0]]
+def _rows(alignment: Alignment) -> list[tuple[float, ...]]:
+    if inliers := alignment.inliers.shape[1]:
+        return [row for row in _ENOUGH if inliers >= row[0]]
+    return list(_ENOUGH_FOR_SPOTS if alignment.by_spots else _ENOUGH_FOR_WHOLE_FRAMES)

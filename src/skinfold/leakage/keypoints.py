@@ -1,9 +1,13 @@
-"""The geometry of matched keypoints, which both the search and the check use."""
+"""The geometry of keypoints and spots, which both the search and the check use."""
 
 import numpy as np
 
+BY_OUTLINE, BY_KEYPOINTS, BY_SPOT = range(3)  # the clues by which the search finds a candidate
+
 # A SIFT descriptor is 4 rows x 4 columns x 8 directions. A mirror reverses its rows and its directions.
 MIRRORED = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8)].ravel()
+
+HARMONICS = np.arange(1, 9)  # in a spot's descriptor, which has these waves around each of several rings
 
 
 def agree(a: np.ndarray, b: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -18,3 +22,9 @@ def agree(a: np.ndarray, b: np.ndarray, first: np.ndarray, second: np.ndarray) -
         & (apart > 3)
         & (np.abs(step_a) > 3)
     )
+
+
+def turned_spots(descriptors: np.ndarray, turns: int) -> np.ndarray:
+    """From any number x rings x harmonics, to that number x turns x real values. The turns make one revolution."""
+    phases = np.exp(-2j * np.pi * np.arange(turns)[:, None, None] / turns * HARMONICS).astype(np.complex64)
+    return (descriptors[..., None, :, :] * phases).reshape(*descriptors.shape[:-2], turns, -1).view(np.float32)

@@ -15,15 +15,17 @@ from skinfold.cache import Cache
 from skinfold.files import Arrays, Record, digest, read_arrays
 from skinfold.images.store import ImageStore
 from skinfold.leakage import groups
-from skinfold.leakage.align import align_keypoints, align_whole, corners
+from skinfold.leakage.align import Alignment, align_keypoints, align_whole, corners
 from skinfold.leakage.compare import compare, overlap
 from skinfold.leakage.features import FRAME, Frame, as_frame
 from skinfold.leakage.judge import KINDS, Evidence, find_overlays, kind_of, least_coarse, rests_on_overlay
+from skinfold.leakage.keypoints import BY_KEYPOINTS, BY_SPOT
 from skinfold.leakage.search import Candidate, Search, scratch_folder
+from skinfold.leakage.spot import align_spots
 from skinfold.pool import Pool
 from skinfold.progress import Progress
 
-METHOD = 2  # part of the saved links' key; changes whenever the audit would find other links
+METHOD = 3  # part of the saved links' key; changes whenever the audit would find other links
 
 _CROWD = 5  # a group of this size can fill its members' lists of neighbours
 _CORNERS = 8  # the most that the overlap of two quadrilaterals has
@@ -106,13 +108,14 @@ def find_links(
     def link(evidence: list[Evidence], overlays: Overlays) -> None:
         for each in evidence:
             if kind := kind_of(each, overlays, frame):
-                candidates = [(KINDS.index(kind), each), *filter(None, [links.get((each.a, each.b))])]
-                links[each.a, each.b] = max(candidates, key=lambda each: (each[0], each[1].score))
+                rivals = [(KINDS.index(kind), each), *filter(None, [links.get((each.a, each.b))])]
+                links[each.a, each.b] = max(rivals, key=lambda each: (each[0], each[1].score))
 
     if count > 1:
         with scratch_folder() as scratch:
             search = Search(scratch, map(load, range(len(known) if index else 0, count)), pool.progress, index)
-            first = _merged(search.candidates(np.arange(len(known), count)))
+            candidates = _merged(search.candidates(np.arange(len(known), count)))
+            first = [each for each in candidates if each.clue != BY_SPOT]
             if keep:
                 keep(search.index())
             evidence = _check(first, frame, "Checking candidate pairs", pool)
@@ -128,6 +131,8 @@ def find_links(
             misled = {(each.a, each.b) for each in evidence if rests_on_overlay(each, overlays, frame)}
             settled = {each for each in first if (each.a, each.b) not in misled}
             unsettled = [each for each in second if each not in settled]
+            # Most pairs whose spots are alike have been linked by now.
+            unsettled += [each for each in candidates if each.clue == BY_SPOT and group[each.a] != group[each.b]]
             bare = _Frames(lambda n: frame(n).without(overlays[n]) if n in overlays else frame(n))
             more = _check(unsettled, bare, "Checking more pairs", pool)
             link(more, find_overlays(evidence + more))
@@ -157,7 +162,7 @@ def _merged(candidates: Iterable[Candidate]) -> list[Candidate]:
     reverse = {5: 6, 6: 5}
     return sorted(
         {
-            each if each.a < each.b else Candidate(each.b, each.a, reverse.get(each.turn, each.turn), each.by_keypoints)
+            each if each.a < each.b else Candidate(each.b, each.a, reverse.get(each.turn, each.turn), each.clue)
             for each in candidates
         }
     )
@@ -166,10 +171,8 @@ def _merged(candidates: Iterable[Candidate]) -> list[Candidate]:
 def _check(candidates: list[Candidate], frame: Callable[[int], Frame], title: str, pool: Pool) -> list[Evidence]:
     def check(candidate: Candidate) -> Evidence | None:
         a, b = frame(candidate.a), frame(candidate.b)
-        alignment = (
-            align_keypoints(a, b, bool(candidate.turn)) if candidate.by_keypoints else align_whole(a, b, candidate.turn)
-        )
-        pixels = alignment and compare(a, b, alignment, least_coarse(alignment.inliers.shape[1]))
+        alignment = _aligned(a, b, candidate)
+        pixels = alignment and compare(a, b, alignment, least_coarse(alignment))
         if not alignment or not pixels:
             return None
         matrix = alignment.matrix
@@ -184,3 +187,9 @@ def _check(candidates: list[Candidate], frame: Callable[[int], Frame], title: st
         return Evidence(candidate.a, candidate.b, alignment, pixels, regions, float(shift))
 
     return list(filter(None, pool.map(title, check, candidates, partial(threadpool_limits, 1))))
+
+
+def _aligned(a: Frame, b: Frame, candidate: Candidate) -> Alignment | None:
+    if candidate.clue == BY_KEYPOINTS:
+        return align_keypoints(a, b, bool(candidate.turn))
+    return align_spots(a, b) if candidate.clue == BY_SPOT else align_whole(a, b, candidate.turn)

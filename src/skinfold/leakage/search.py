@@ -16,8 +16,9 @@ from scipy.fft import dctn
 from skinfold.errors import InputError
 from skinfold.files import Arrays
 from skinfold.leakage.features import FRAME_SIDE, Frame
+from skinfold.leakage.spot import describe, main_spot
 from skinfold.progress import Progress
-from skinfold.threads import raise_if_abandoned
+from skinfold.threads import in_threads, raise_if_abandoned
 
 INDEXED_KEYPOINTS = 200
 
@@ -25,12 +26,12 @@ _BUILT = {"projection", "hands", "index"}  # by the search's process
 
 
 class Candidate(NamedTuple):
-    """A pair worth checking. By keypoints, `turn` is 1 if mirrored; else it is one of the 8 whole-frame turns."""
+    """A pair worth checking. By keypoints, `turn` is 1 if mirrored; by outline, it is one of the 8 turns."""
 
     a: int
     b: int
     turn: int
-    by_keypoints: bool
+    clue: int
 
 
 @contextmanager
@@ -55,22 +56,25 @@ class Search:
         self, folder: Path, frames: Iterable[Frame], progress: Progress, earlier: Arrays | None = None
     ) -> None:
         self._folder, self._progress = folder, progress
-        counts, outlines, chosen = [], [], []
+        counts, outlines, spots, chosen = [], [], [], []
         with (folder / "descriptors.bin").open("wb") as descriptors, (folder / "points.bin").open("wb") as points:
             if earlier:
-                counts, outlines, chosen = earlier["counts"].tolist(), list(earlier["outlines"]), [earlier["chosen"]]
+                counts, chosen = earlier["counts"].tolist(), [earlier["chosen"]]
+                outlines, spots = list(earlier["outlines"]), list(earlier["spots"])
                 points.write(earlier["points"].data)
                 for name in earlier.keys() & _BUILT:
                     np.save(folder / f"{name}.npy", earlier[name])
-            for frame in frames:
+            for frame, spot in in_threads(lambda frame: (frame, describe(frame, main_spot(frame))), frames):
                 chosen.append(own := likeliest_to_match(frame))
                 descriptors.write(frame.descriptors[own].tobytes())
                 points.write(frame.points[own].tobytes())
                 counts.append(len(own))
                 outlines.append(_outline(frame.grey))
+                spots.append(spot)
         self._starts, self._chosen = np.cumsum([0, *counts]), np.concatenate(chosen)
         np.save(folder / "owners.npy", np.repeat(np.arange(len(counts), dtype=np.int32), counts))
         np.save(folder / "outlines.npy", np.stack(outlines))
+        np.save(folder / "spots.npy", np.stack(spots))
 
     def candidates(self, wanted: np.ndarray) -> list[Candidate]:
         return self._run("Searching for related images", wanted)
@@ -79,7 +83,8 @@ class Search:
         """All that a later search needs of these frames."""
         if not (self._folder / "found.npy").exists():
             self.candidates(np.arange(0))
-        saved = {path.stem: np.load(path) for path in self._folder.glob("*.npy") if path.stem in {*_BUILT, "outlines"}}
+        kept = {*_BUILT, "outlines", "spots"}
+        saved = {path.stem: np.load(path) for path in self._folder.glob("*.npy") if path.stem in kept}
         points = np.fromfile(self._folder / "points.bin", np.float32)
         return saved | {"counts": np.diff(self._starts), "chosen": self._chosen, "points": points}
 
@@ -107,7 +112,7 @@ class Search:
                 raise_if_abandoned()  # closing the pipe ends the search
         if process.returncode:
             raise RuntimeError(f"The candidate search ended with code {process.returncode}.\n{errors.read_text()}")
-        return [Candidate(a, b, turn, votes > 0) for a, b, turn, votes in np.load(self._folder / "found.npy").tolist()]
+        return [Candidate(*row) for row in np.load(self._folder / "found.npy").tolist()]
 
 
 def likeliest_to_match(frame: Frame) -> np.ndarray:
