@@ -42,7 +42,8 @@ def main_spot(frame: Frame) -> Spot:
 
 def describe(frame: Frame, spot: Spot) -> np.ndarray:
     """Rings x harmonics: how the spot and the skin beside it depart from being round, whatever its size."""
-    grey, (centre, radius) = frame.grey.astype(np.float32), spot
+    grey: np.ndarray = frame.grey.astype(np.float32)
+    centre, radius = spot
     while radius > 12:
         grey, centre, radius = cv2.pyrDown(grey), centre / 2, radius / 2
     grey = cv2.GaussianBlur(grey, (0, 0), np.sqrt(max((radius / 7.5) ** 2 - 0.4, 0.05)))
@@ -75,8 +76,9 @@ def _onto_wider(close: Frame, large: Spot, wide: Frame, small: Spot) -> np.ndarr
     from_wide = _similarity(1, np.round(middle - small.centre))
     ours, theirs = textures(close, from_close[:2], wide, from_wide[:2], _WINDOW)
     until = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 20, 1e-3
+    unmoved, everywhere = np.eye(2, 3, dtype=np.float32), np.ones(theirs.shape, np.uint8)
     try:
-        _, nudge = cv2.findTransformECC(ours, theirs, np.eye(2, 3, dtype=np.float32), cv2.MOTION_AFFINE, until, None, 3)
+        _, nudge = cv2.findTransformECC(ours, theirs, unmoved, cv2.MOTION_AFFINE, until, everywhere, 3)
     except cv2.error:  # it does not converge on pictures that have nothing in common
         return None
     matrix = (np.linalg.inv(from_wide) @ np.vstack([nudge, [0, 0, 1]]) @ from_close)[:2]
