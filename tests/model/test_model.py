@@ -140,7 +140,8 @@ def test_the_command_needs_only_the_bundle_and_imports_no_torch(bundle, model, t
     said = subprocess.run(command, capture_output=True, encoding="utf-8", env=environment)
     assert not list(home.iterdir())
     imported = {line.split("|")[-1].strip() for line in said.stderr.splitlines()}
-    assert said.returncode == 0 and not imported & {"torch", "timm", "pandas", "scipy.special", "huggingface_hub"}
+    assert said.returncode == 0 and not imported & {"torch", "timm", "pandas", "scipy.optimize", "huggingface_hub"}
+    assert "scipy.special" not in imported
     table, expected = pd.read_csv(io.StringIO(said.stdout)).fillna({"reason": ""}), model.predict(photos)
     pd.testing.assert_frame_equal(table, expected)
     cut = table.iloc[1]
